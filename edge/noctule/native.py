@@ -1,0 +1,46 @@
+"""The way into the C core. cffi releases the GIL around every call."""
+
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noctule._native import ffi, lib
+from noctule.errors import InputError
+
+__all__ = ["ffi", "lib", "pointer", "use_variant", "variant", "variants"]
+
+_ARRAY_TYPES = {
+    np.dtype(np.float32): ffi.typeof("float[]"),
+    np.dtype(np.float64): ffi.typeof("double[]"),
+    **{
+        np.dtype(f"{kind}{bits}"): ffi.typeof(f"{kind}{bits}_t[]")
+        for kind in ("int", "uint")
+        for bits in (8, 16, 32, 64)
+    },
+}
+
+
+def pointer(array: NDArray[Any] | None) -> Any:
+    """A contiguous array as a C pointer of its own type, so that cffi refuses a mismatch. Keep the array alive."""
+    return ffi.NULL if array is None else ffi.from_buffer(_ARRAY_TYPES[array.dtype], array)
+
+
+def variants() -> list[str]:
+    """The instruction sets that this processor runs, slowest first."""
+    return [ffi.string(lib.nt_variant_name(index)).decode() for index in range(lib.nt_variant_count())]
+
+
+def variant() -> str:
+    return variants()[int(lib.nt_variant())]
+
+
+def use_variant(name: str) -> None:
+    if name not in variants():
+        raise InputError(f"this processor has no kernel variant '{name}'; it runs {', '.join(variants())}")
+    lib.nt_use_variant(variants().index(name))
+
+
+if _forced := os.environ.get("NOCTULE_KERNEL"):
+    use_variant(_forced)

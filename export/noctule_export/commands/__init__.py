@@ -1,0 +1,1 @@
+"""The training side's commands. A module here imports only click until its command runs."""

@@ -1,0 +1,1 @@
+"""The ground side: downlink receiver, live view and mission report."""

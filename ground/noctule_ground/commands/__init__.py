@@ -1,0 +1,1 @@
+"""The ground side's commands. A module here imports only click until its command runs."""

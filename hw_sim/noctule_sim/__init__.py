@@ -1,0 +1,1 @@
+"""Stand-ins for the hardware: scenarios, the analyzer and the link."""

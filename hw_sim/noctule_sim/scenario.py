@@ -1,0 +1,149 @@
+"""Scenario files: which emitters are on air, and how the analyzer measures them (docs/scenarios.md)."""
+
+import math
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from noctule.errors import InputError
+from noctule.labels import INVALID, MAX_LABELS, NOISE, UNKNOWN
+from noctule.settings import Settings, read_toml
+
+SHIPPED = Path(__file__).with_name("scenarios")
+MIN_PRI_US, MAX_PRI_US = 0.1, 1e7
+
+Span = tuple[float, float]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
+Count = Annotated[int, Meta(ge=1, le=100_000)]
+
+
+class Levels(Settings, frozen=True):
+    """A parameter that moves between a few values: given, or `count` of them drawn once from `range`."""
+
+    levels: tuple[float, ...] = ()
+    range: Span | None = None
+    count: Count | tuple[Count, Count] = 1
+    pattern: Literal["stagger", "dwell", "random"] = "stagger"
+    dwell: Count = 16  # pulses on each level
+
+    def __post_init__(self) -> None:
+        if bool(self.levels) == (self.range is not None):
+            raise ValueError("give either levels or range")
+        if isinstance(self.count, tuple) and self.count[0] > self.count[1]:
+            raise ValueError("count must be [low, high]")
+
+
+# A constant, a uniform draw from [low, high] for every pulse, or levels.
+Parameter = float | Span | Levels
+
+
+def bounds(parameter: Parameter) -> Span:
+    if isinstance(parameter, Levels):
+        return parameter.range or (min(parameter.levels), max(parameter.levels))
+    return parameter if isinstance(parameter, tuple) else (parameter, parameter)
+
+
+def _check(record: Settings, *names: str) -> None:
+    for name in names:
+        if (parameter := getattr(record, name)) is None:
+            continue
+        low, high = bounds(parameter)
+        if not all(map(math.isfinite, (low, high, *getattr(parameter, "levels", ())))) or low > high:
+            raise ValueError(f"{name} must be finite, and a range must be [low, high]")
+        if name in ("rf_mhz", "pd_ns") and low <= 0:
+            raise ValueError(f"{name} must be above 0")
+        if name == "pri_us" and not MIN_PRI_US <= low <= high <= MAX_PRI_US:
+            raise ValueError(f"pri_us must lie between {MIN_PRI_US} and {MAX_PRI_US:.0f}")
+
+
+class Scan(Settings, frozen=True):
+    """A rotating antenna with a Gaussian main lobe."""
+
+    period_s: Positive
+    beamwidth_deg: Positive
+    sidelobe_db: Annotated[float, Meta(le=0)] = -25.0
+
+
+class Emitter(Settings, frozen=True):
+    name: Annotated[str, Meta(min_length=1)]
+    rf_mhz: Parameter
+    pri_us: Parameter
+    pd_ns: Parameter | None = None
+    duty: Annotated[float, Meta(gt=0, le=1)] | None = None  # PD as a share of each PRI
+    amp_db: Parameter = -60.0
+    doa_deg: Parameter | None = None
+    scan: Scan | None = None
+    start_s: Amount = 0.0
+    stop_s: Positive | None = None
+
+    def __post_init__(self) -> None:
+        if (self.pd_ns is None) == (self.duty is None):
+            raise ValueError("give either pd_ns or duty")
+        if self.name in (UNKNOWN, INVALID, NOISE):
+            raise ValueError(f"the name '{self.name}' is reserved")
+        if self.stop_s is not None and self.stop_s <= self.start_s:
+            raise ValueError("stop_s must come after start_s")
+        _check(self, "rf_mhz", "pri_us", "pd_ns", "amp_db", "doa_deg")
+
+
+class Noise(Settings, frozen=True):
+    """Pulses from no emitter, at random times. A range that is left out spans the emitters' ranges."""
+
+    ratio: Annotated[float, Meta(ge=0, le=1000)] = 0.0  # to the pulse rate of the average emitter
+    rate_hz: Annotated[float, Meta(ge=0, le=1e7)] = 0.0
+    rf_mhz: Span | None = None
+    pd_ns: Span | None = None
+    amp_db: Span | None = None
+    doa_deg: Span | None = None
+
+    def __post_init__(self) -> None:
+        _check(self, "rf_mhz", "pd_ns", "amp_db", "doa_deg")
+
+
+class Measurement(Settings, frozen=True):
+    """The analyzer's errors (standard deviations) and its quantisation."""
+
+    rf_noise_mhz: Amount = 0.0
+    pd_noise_ns: Amount = 0.0
+    amp_noise_db: Amount = 0.0
+    doa_noise_deg: Amount = 0.0
+    toa_noise_ns: Amount = 0.0
+    reference_db: float | None = None  # when set, RF and PD noise hold at this AMP and double for each 12 dB below it
+    fragments: Share = 0.0  # pulses cut short
+    rf_step_mhz: Amount = 0.0
+    pd_step_ns: Amount = 0.0
+    amp_step_db: Amount = 0.0
+    doa_step_deg: Amount = 0.0
+
+
+class Scenario(Settings, frozen=True):
+    description: str = ""
+    seed: Annotated[int, Meta(ge=0)] = 0  # draws the levels, which belong to the scenario and not to one capture of it
+    loss: Share = 0.0
+    emitter: Annotated[tuple[Emitter, ...], Meta(max_length=MAX_LABELS)] = ()
+    noise: Noise = Noise()
+    measurement: Measurement = Measurement()
+
+    def __post_init__(self) -> None:
+        if not self.emitter and not (self.noise.rate_hz and self.noise.rf_mhz and self.noise.pd_ns):
+            raise ValueError("give an [[emitter]], or [noise] with rate_hz, rf_mhz and pd_ns")
+        if len({emitter.name for emitter in self.emitter}) < len(self.emitter):
+            raise ValueError("two emitters have the same name")
+        if len({emitter.doa_deg is None for emitter in self.emitter}) > 1:
+            raise ValueError("give doa_deg for every emitter or for none")
+
+
+def shipped() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
+
+
+def load_scenario(name: str | os.PathLike[str]) -> Scenario:
+    """A shipped scenario by name, or a TOML file."""
+    path = SHIPPED / f"{name}.toml" if name in shipped() else Path(name)
+    if not path.is_file():
+        raise InputError(f"'{name}' is neither a scenario file nor one of {', '.join(shipped())}")
+    return read_toml(path, Scenario)
