@@ -13,12 +13,12 @@ from noctule.settings import Settings, read_toml
 
 SHIPPED = Path(__file__).with_name("scenarios")
 MIN_PRI_US, MAX_PRI_US = 0.1, 1e7
+MAX_LEVELS = 10_000
 
 Span = tuple[float, float]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
-Count = Annotated[int, Meta(ge=1, le=100_000)]
 
 
 class Levels(Settings, frozen=True):
@@ -26,15 +26,16 @@ class Levels(Settings, frozen=True):
 
     levels: tuple[float, ...] = ()
     range: Span | None = None
-    count: Count | tuple[Count, Count] = 1
+    count: int | tuple[int, int] = 1
     pattern: Literal["stagger", "dwell", "random"] = "stagger"
-    dwell: Count = 16  # pulses on each level
+    dwell: Annotated[int, Meta(ge=1, le=10**9)] = 16  # pulses on each level
 
     def __post_init__(self) -> None:
         if bool(self.levels) == (self.range is not None):
             raise ValueError("give either levels or range")
-        if isinstance(self.count, tuple) and self.count[0] > self.count[1]:
-            raise ValueError("count must be [low, high]")
+        fewest, most = self.count if isinstance(self.count, tuple) else (self.count, self.count)
+        if not 1 <= fewest <= most <= MAX_LEVELS:
+            raise ValueError(f"count must be a number or [low, high], from 1 to {MAX_LEVELS}")
 
 
 # A constant, a uniform draw from [low, high] for every pulse, or levels.
