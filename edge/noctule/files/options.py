@@ -1,0 +1,17 @@
+"""What a user can say about a file that the file does not say itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Each field is also a command-line flag, and takes the flag's text as well (docs/files.md)."""
+
+    columns: str | Sequence[str] | Mapping[str, str] | None = None  # "toa,rf,pd,amp", or "rf=Carrier,pd=3"
+    units: str | Mapping[str, str] | None = None  # "toa=us,rf=GHz"
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"  # of text without a byte-order mark
+    centre_frequency: str | float | None = None  # of a gr-pdw file
+    flight: str | int | None = None  # of a recording's folder: a number, or "all"
