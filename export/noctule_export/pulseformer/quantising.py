@@ -1,0 +1,50 @@
+"""The int8 graph, with Q/DQ pairs in the one form that both ONNX Runtime and TensorRT accept."""
+
+import logging
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
+
+from noctule.engines.network import INPUT
+
+_BATCH = 128
+# Only convolutions: the first projection and the norms' means are too sensitive, and the rest is little work.
+_QUANTISED = ["Conv"]
+
+
+def quantise(graph: bytes, signals: NDArray[np.float32]) -> bytes:
+    """`signals` are typical inputs, which set the activations' ranges."""
+    feeds = ({INPUT: signals[start : start + _BATCH]} for start in range(0, len(signals), _BATCH))
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "int8.onnx")
+        # The quantiser gives advice through the root logger, and configures that logger if it has no handler.
+        silence = logging.NullHandler()
+        logging.root.addHandler(silence)
+        logging.root.addFilter(mute := lambda _: False)
+        try:
+            quantize_static(
+                onnx.load_from_string(graph),
+                path,
+                SimpleNamespace(get_next=lambda: next(feeds, None)),
+                quant_format=QuantFormat.QDQ,
+                op_types_to_quantize=_QUANTISED,
+                per_channel=True,
+                activation_type=QuantType.QInt8,
+                weight_type=QuantType.QInt8,
+                extra_options={
+                    "ActivationSymmetric": True,
+                    "WeightSymmetric": True,
+                    "QuantizeBias": False,
+                    "AddQDQPairToWeight": True,
+                    "OpTypesToExcludeOutputQuantization": _QUANTISED,
+                },
+            )
+        finally:
+            logging.root.removeFilter(mute)
+            logging.root.removeHandler(silence)
+        return path.read_bytes()
