@@ -9,7 +9,7 @@ from noctule.errors import InputError
 from noctule.files import capture
 from noctule.files.capture_reader import CaptureReader
 from noctule.files.options import ReadOptions
-from noctule.files.reader import Reader, Report
+from noctule.files.reader import Reader, Report, naming
 from noctule.files.segments import choose_flights
 from noctule.files.source import Source
 from noctule.files.writing import refuse_overwriting, write_pdws
@@ -27,11 +27,12 @@ def open_pdws(path: str | os.PathLike[str], options: ReadOptions = _NO_OPTIONS) 
     path = Path(path)
     if path.is_dir():
         return CaptureReader(path, choose_flights(path, options.flight))
-    with ExitStack() as on_failure:
+    with naming(path), ExitStack() as on_failure:
         source = Source(path)
         on_failure.callback(source.close)
         reader = _reader_for(source, options)
-        reader.resources.push(on_failure.pop_all())
+        on_failure.push(reader.resources)  # so that they close before the file under them
+        reader.resources = on_failure.pop_all()
         return reader
 
 

@@ -23,11 +23,9 @@ def from_texts(texts: Sequence[str]) -> Any:
     )
 
 
-def is_present(array: Any) -> NDArray[np.bool_]:
-    if array.null_count in (0, len(array)):
-        return np.full(len(array), not array.null_count)
-    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
-    return bits[array.offset : array.offset + len(array)].view(np.bool_)
+def to_flags(array: Any) -> NDArray[np.bool_]:
+    """A Boolean array, with False for its nulls."""
+    return to_numpy(array, np.uint8, 0).astype(np.bool_)
 
 
 def to_numpy(array: Any, kind: type[np.number[Any]], missing: float) -> NDArray[Any]:
@@ -36,4 +34,4 @@ def to_numpy(array: Any, kind: type[np.number[Any]], missing: float) -> NDArray[
     if array.null_count == len(array):
         return np.full(len(array), missing, kind)
     values = np.frombuffer(array.buffers()[1], kind, array.offset + len(array))[array.offset :]
-    return np.where(is_present(array), values, kind(missing)) if array.null_count else values
+    return np.where(to_flags(array.is_valid()), values, kind(missing)) if array.null_count else values

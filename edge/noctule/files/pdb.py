@@ -9,34 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from noctule.files.arrow import from_numpy, from_texts
+from noctule.files.arrow import from_numpy, from_texts, to_flags
+from noctule.files.formulas import escape, unescape
 from noctule.files.reader import BLOCK_ROWS, NO_TOA, TextIdPdws
 from noctule.pdw import UNLABELLED, Pdws
 
 _CONFIDENCE_STEPS = 10_000
-
-# A spreadsheet runs a cell that starts like this, unless an apostrophe comes first; and one set to another separator
-# starts cells inside ours. Apostrophes already there get one more, so that reading can always take one off.
-_CELL_START = r"(^|[,;\t\r\n])"
-_FORMULA = r"""(?=['"\s]*(?![-+][0-9.]+$)[-=+@]|(?<![\s\S])'*\s|(?<=^')'*\s)"""
-_TO_ESCAPE = re.compile(_CELL_START + _FORMULA)
-_TO_UNESCAPE = re.compile(_CELL_START + "'" + _FORMULA)
 _NEEDS_QUOTES = re.compile(r'[;"\r\n]')
-
-
-def text_cell(text: str) -> str:
-    """Text that a spreadsheet will show and not run."""
-    return _TO_ESCAPE.sub(r"\1'", text)
-
-
-def cell_text(cell: str) -> str:
-    """The reverse of `text_cell`."""
-    return _TO_UNESCAPE.sub(r"\1", cell)
+_NEEDS_CARE = r"""^['=+@ -]|[,;"\t\r\n]"""
 
 
 @lru_cache(maxsize=1)
 def _cells(texts: tuple[str, ...]) -> Any:
-    return from_texts([_quoted(text_cell(text)) for text in texts])
+    return from_texts([_quoted(escape(text)) for text in texts])
 
 
 def _quoted(cell: str) -> str:
@@ -77,7 +62,9 @@ class PdbWriter:
 
     def _ids(self, pdws: Pdws) -> Any:
         if isinstance(pdws, TextIdPdws):
-            return from_texts([_quoted(text_cell(cell_text(text or ""))) for text in pdws.text_id.to_pylist()])
+            if not to_flags(pc.match_substring_regex(pdws.text_id, _NEEDS_CARE)).any():
+                return pdws.text_id
+            return from_texts([_quoted(escape(unescape(text or ""))) for text in pdws.text_id.to_pylist()])
         return from_numpy(np.arange(self._rows + 1, self._rows + 1 + len(pdws)) if pdws.id is None else pdws.id)
 
     def _write_lines(self, columns: list[Any]) -> None:

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -76,6 +76,17 @@ def _all_usable(pdws: Pdws) -> bool:
     if not len(pdws):
         return True
     return pdws.toa.min() != NO_TOA and all(0 < values.min() <= values.max() < np.inf for values in (pdws.rf, pdws.pd))
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name before the cause."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(str(path)):
+            raise
+        raise InputError(f"{path}: {error}") from error
 
 
 class Reader(ABC):
