@@ -3,13 +3,21 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find native -type f)
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-tensorrt lint bench
 
 demo: $(VENV)/.plain
 	$(BIN)/noctule demo
 
 test: lint
 	$(BIN)/pytest -q
+
+# Opt-in: this downloads TensorRT-RTX, whose licence bars some uses (docs/pulseformer.md).
+test-tensorrt: $(VENV)/.dev build/tensorrt
+	PYTHONPATH=tests/engines/rtx:build/tensorrt $(BIN)/pytest -q -rs tests/engines/opt_in_tensorrt.py tests/engines/test_contract.py
+
+build/tensorrt: | $(VENV)/.dev
+	$(BIN)/pip install -q --no-deps --target $@ tensorrt-rtx-cu13-libs tensorrt-rtx-cu13-bindings \
+		$$(nvidia-smi -L >/dev/null 2>&1 && echo pycuda pytools)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

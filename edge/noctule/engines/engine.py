@@ -35,7 +35,7 @@ class Engine(ABC):
 
     @abstractmethod
     def _run(self) -> NDArray[np.float32]:
-        """The logits of all of `_signal`. Batches are always whole, so a pulse's neighbours cannot change its result."""
+        """The logits of all of `_signal`. Batches are always whole, so their size cannot change a result."""
 
     def logits(self, pdws: Pdws) -> NDArray[np.float32]:
         """A row for each pulse and a column for each trained label."""

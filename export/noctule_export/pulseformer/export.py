@@ -27,20 +27,19 @@ _CACHED_VALUES = 1 << 16  # in the widest tensor: 256 KiB, so that a layer's inp
 log = logging.getLogger("noctule")
 
 
+def write_graphs(model: PulseFormer, typical_signals: NDArray[np.float32]) -> dict[Precision, bytes]:
+    fp32 = write_graph(model)
+    return {"fp32": fp32, "fp16": write_graph(model, np.float16), "int8": quantise(fp32, typical_signals)}
+
+
 def export(model: PulseFormer, preset: Preset, encode: Encoder, training: Pdws, held_out: Pdws) -> Network:
     batches = examples.batches(training, np.random.default_rng(0))
     typical = np.concatenate([encode(next(batches)) for _ in range(_CALIBRATION_BATCHES)])
-    fp32 = write_graph(model)
-    graphs: dict[Precision, bytes] = {
-        "fp32": fp32,
-        "fp16": write_graph(model, np.float16),
-        "int8": quantise(fp32, typical),
-    }
     widest = MLP_EXPANSION * max(stage.channels * stage.tokens for stage in preset.stages)
     features = tuple(name for name in FEATURES if name in encode.features)
     description = Description(preset=preset.name, features=features, cpu_batch=_CACHED_VALUES // widest)  # type: ignore[arg-type]
     logits = predict(model, encode, held_out)
-    network = Network(description, graphs, held_out[:_REFERENCE_PULSES], logits[:_REFERENCE_PULSES])
+    network = Network(description, write_graphs(model, typical), held_out[:_REFERENCE_PULSES], logits[:_REFERENCE_PULSES])
     return checked(network, held_out, _accuracy(logits, held_out))
 
 

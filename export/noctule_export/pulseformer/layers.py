@@ -131,8 +131,8 @@ class EncoderStage(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self.patches(x)
         x = x + self.mixer(normalised(x))
-        x = x + self.mlp(normalised(x))
-        return x
+        encoded: Tensor = x + self.mlp(normalised(x))
+        return encoded
 
 
 class PulseFormer(nn.Module):
