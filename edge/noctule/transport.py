@@ -56,6 +56,10 @@ class Channel(ABC):
     def _open(self, timeout: float) -> Handle | None:
         """A non-blocking handle, or None if it needs longer. An OSError means that the other end is absent."""
 
+    @property
+    def connected(self) -> bool:
+        return self._handle is not None
+
     def handle(self, timeout: float = 0) -> Handle | None:
         """The open link, or None if it stays down for `timeout` seconds."""
         deadline = time.monotonic() + timeout
@@ -204,8 +208,9 @@ class _Socket(Channel):
         except (OSError, UnicodeError) as error:
             raise NoctuleError(f"{url}: cannot find the host ({error})") from error
         # IPv4 first, so that both ends take "localhost" to mean the same.
-        self._family, *_, address = min(found, key=lambda entry: entry[0])
-        self._address: tuple[Any, ...] = address
+        first = min(found, key=lambda entry: entry[0])
+        self._family: socket.AddressFamily = first[0]
+        self._address: tuple[Any, ...] = first[-1]
 
     def _socket(self) -> socket.socket:
         sock = socket.socket(self._family, self._kind)
