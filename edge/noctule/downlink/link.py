@@ -42,7 +42,7 @@ class Downlink:
         if key_file is not None:
             key, run = keys.read_key(key_file), keys.next_run(key_file)
         if url.scheme == "file":
-            _set_aside(url.path)
+            set_aside(url.path)
         self._sender = Sender(transport.connect(url), budget=budget, live=live)
         self._scheduler = Scheduler(
             lambda _, packet: self._sender.put(packet),
@@ -103,8 +103,8 @@ def _check(url: Url, budget: float, max_frame: int, keyed: bool) -> None:
         raise InputError(f"a frame of {max_frame} bytes cannot hold every EDW: allow {least} or more")
 
 
-def _set_aside(path: Path) -> None:
-    """Keep an earlier flight's log under the first free name of down.1.bin, down.2.bin and so on."""
+def set_aside(path: Path) -> None:
+    """Keep an earlier flight's file under the first free name of down.1.bin, down.2.bin and so on."""
     if path.is_file() and path.stat().st_size:
         path = path.resolve()
         names = (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in itertools.count(1))

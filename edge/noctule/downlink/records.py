@@ -20,19 +20,19 @@ _TIME_BYTES = 4
 
 class _LogScale(NamedTuple):
     first: float  # the value of code 0
-    step: float  # in nepers
+    per_decade: int
     top: int
 
     def code(self, value: float) -> int:
-        return _nearest(math.log(value / self.first) / self.step, self.top) if value > 0 else 0
+        return _nearest(math.log10(value / self.first) * self.per_decade, self.top) if value > 0 else 0
 
     def value(self, code: int, digits: int) -> float:
-        return float(f"{self.first * math.exp(code * self.step):.{digits}g}")
+        return float(f"{self.first * 10 ** (code / self.per_decade):.{digits}g}")
 
 
-_PD_NS = _LogScale(1.0, 0.006, 4095)
-_PRI_US = _LogScale(0.1, 0.0003, 65534)
-_BUDGET = _LogScale(1.0, 0.0003, 65535)
+_PD_NS = _LogScale(1.0, 400, 4095)
+_PRI_US = _LogScale(0.1, 8000, 65534)
+_BUDGET = _LogScale(1.0, 8000, 65535)
 
 
 class Status(NamedTuple):

@@ -12,6 +12,8 @@ _OVERDUE_S = 5.0
 _PARTING_SENDS = 8  # all lost once in 15,000 times at 30% loss
 _PARTING_TURN = 8  # while refreshes are overdue, repeats of a last word get one turn in this many
 _RETIRED_SHARE = 0.15
+_LONG_OVERDUE_S = 8.0
+_RETIRED_TURN = 32  # while refreshes are long overdue, the retired get one turn in this many
 # While refreshes are overdue, news spends credit and routine words earn it. So a burst of news goes first, and a
 # flood gets a third of the link. Changes leave half of the credit to new emitters.
 _FULL_CREDIT = 16.0
@@ -121,10 +123,10 @@ class Roster:
         return sorted([*self._on_air.values(), *self._parting.values()], key=lambda entry: entry.sends)
 
     def _routine(self, now: float) -> Entry | None:
-        retired = _first(self._retired)
-        if retired and now >= self._retired_at and now - retired.since >= _REPEAT_S:
-            return retired
         refresh, parting = _first_due(self._on_air, now), _first_due(self._parting, now)
+        retired = _first_due(self._retired, now) if now >= self._retired_at else None
+        if retired and (not refresh or now - refresh.since < _LONG_OVERDUE_S or self._turn % _RETIRED_TURN == 1):
+            return retired
         if not refresh or not parting:
             return refresh or parting
         if now - refresh.since > _OVERDUE_S:

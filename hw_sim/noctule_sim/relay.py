@@ -1,0 +1,63 @@
+"""Carries a downlink from one address to another through a simulated radio, in real time."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+
+from noctule import transport
+from noctule.downlink.frames import Scanner
+from noctule.downlink.link import set_aside
+from noctule.downlink.sender import Sender
+from noctule.errors import InputError
+from noctule.url import Url
+from noctule_sim.radio import Radio
+
+_POLL_S = 0.01
+
+_log = logging.getLogger("noctule")
+
+
+def relay(source: Url, target: Url, radio: Radio, stopped: Callable[[], bool]) -> None:
+    """Until the end of a file, or until stopped. A file is offered as fast as the radio takes it."""
+    if source == target:
+        raise InputError(f"{source} cannot be both ends of the link")
+    from_file = source.scheme == "file"
+    with transport.listen(source) as channel:
+        if target.scheme == "file":
+            set_aside(target.path)
+        with closing(Sender(transport.connect(target), budget=math.inf, live=not from_file)) as sender:
+            _log.info("relaying %s to %s", source, target)
+            start = time.monotonic()
+
+            def deliver(until: float) -> float:
+                while True:
+                    now = time.monotonic() - start
+                    for _, packet in radio.arrivals(now):
+                        sender.put(packet)
+                    if now >= until or stopped():
+                        return now
+                    time.sleep(min(until - now, _POLL_S))
+
+            for packet in _packets(channel, stopped):
+                now = deliver(radio.free_at if from_file else 0)
+                if packet:
+                    radio.offer(now, packet)
+                    deliver(0)
+            while radio.next_arrival < math.inf and not stopped():
+                deliver(radio.next_arrival)
+            for _, packet in radio.arrivals(math.inf):
+                sender.put(packet)
+
+
+def _packets(channel: transport.Channel, stopped: Callable[[], bool]) -> Iterator[bytes]:
+    """Datagrams, the frames of a stream, or the pieces of a MAVLink stream as they come. Empty while idle."""
+    scanner = None if channel.datagrams or channel.url.mavlink else Scanner()
+    with suppress(EOFError):
+        while not stopped():
+            data = channel.read(_POLL_S)
+            for packet in (scanner.feed(data) or [b""]) if scanner else [data]:
+                yield packet
+                if stopped():
+                    return
