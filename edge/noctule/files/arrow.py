@@ -34,4 +34,4 @@ def to_numpy(array: Any, kind: type[np.number[Any]], missing: float) -> NDArray[
     if array.null_count == len(array):
         return np.full(len(array), missing, kind)
     values = np.frombuffer(array.buffers()[1], kind, array.offset + len(array))[array.offset :]
-    return np.where(to_flags(array.is_valid()), values, kind(missing)) if array.null_count else values
+    return np.where(to_flags(array.is_valid()), values, np.array(missing, kind)) if array.null_count else values

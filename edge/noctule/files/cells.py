@@ -65,6 +65,7 @@ def _add_ids(rows: Rows, array: Any) -> None:
             rows.id = to_numpy(array, np.int64, NO_ID)
             return
     texts = pc.utf8_trim_whitespace(array.cast(pa.string()))
+    texts = pc.replace_substring_regex(texts, r"^([0-9]+)[.,]0+$", r"\1")  # a spreadsheet's way with whole numbers
     whole = to_flags(pc.match_substring_regex(texts, r"^(0|-?[1-9][0-9]{0,17})$"))
     rows.id = to_numpy(texts.take(from_numpy(np.arange(len(texts)), whole)), np.int64, NO_ID)
     rows.text_id = None if whole.all() else texts

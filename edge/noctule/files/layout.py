@@ -14,14 +14,17 @@ from noctule.files.options import ReadOptions
 from noctule.files.units import UNITS, parse_unit
 
 SPACES = " "
+COMMENT = "# "
 SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas", SPACES: "spaces"}
 HEAD_LINES = 1000
 MAX_CELL_LINES = 20  # a quote that is still open after these was a slip, and must not swallow the rows below
 
 _DIGIT = re.compile("[0-9]")
-_NO_ROW = re.compile(r"""[\s\0\x1a\ufeff;,|"=+:_-]*""")  # nothing, empty cells or a rule
+_NO_ROW = re.compile(r"""[\s\0\x1a\ufeff;,|"=+:_-]*|```\w*\s*""")  # nothing, empty cells or a rule
 _WIDE_GAP = re.compile(r"\s{2,}|\t")
 _SPACED_TITLE = re.compile(r"[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])*")
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean|median|min|max):?", re.I)
+_SUMMARY_CHARACTERS = 1000
 _HEADER_MARKS = "#%/ \t"
 
 
@@ -36,8 +39,8 @@ def _split(line: str, separator: str) -> list[str] | None:
         return line.split() if separator == SPACES else line.rstrip("\r\n").split(separator)
     if separator == SPACES:
         line = line.replace("\t", " ").strip()
-    else:
-        line = re.sub(f'" +(?=[{separator}\r\n]|$)', '"', line)
+    else:  # padding after a closing quote is no fault
+        line = re.sub(f'("(?:[^"]|"")*") +(?=[{separator}\r\n]|$)|("(?:[^"]|"")*")', r"\1\2", line)
     try:
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
@@ -81,13 +84,32 @@ class Layout:
             places.append(place)
         return "".join(rows), places
 
+    def without_summaries(self, text: str) -> str:
+        """A spreadsheet's closing rows of totals would pass for pulses: leave only their captions, to be skipped."""
+        cut = max(0, len(text) - _SUMMARY_CHARACTERS)
+        lines, changed = split_lines(text[cut:]), False
+        for place in reversed(range(bool(cut), len(lines))):
+            caption = self._caption(_split(lines[place], self.separator) or [])
+            if caption and text.count(caption) == 1:  # a word that is used again is a label
+                lines[place], changed = caption + "\n", True
+            elif not _NO_ROW.fullmatch(lines[place]):
+                break
+        return text[:cut] + "".join(lines) if changed else text
+
+    def _caption(self, cells: list[str]) -> str | None:
+        """It is in the first cell, or stands for the label of a row that has no ID."""
+        named = {field: cells[at.place].strip() for field, at in self.columns.items() if at.place < len(cells)}
+        places = [*map(str.strip, cells[:1]), "" if named.get("id") else named.get("label", "")]
+        return next(filter(_SUMMARY.fullmatch, places), None)
+
     def _cells(self, lines: list[str], place: int) -> tuple[list[str] | None, int]:
         """A row's cells, and the index of the line after it."""
         line, width = lines[place], len(self.titles)
         if _NO_ROW.fullmatch(line) or self._repeats_header(line, place):
             return None, place + 1
         cells = _split(line, self.separator)
-        if line.lstrip().startswith(("#", "//")) and (self.separator == SPACES or _numerals(cells) < len(REQUIRED)):
+        remark = line.lstrip().startswith(("#", "//"))  # though a label or an ID may be like #3
+        if line.startswith(COMMENT) or (remark and _numerals(cells) < len(REQUIRED)):
             return None, place + 1
         if cells is None:
             for end in range(place + 2, min(place + MAX_CELL_LINES, len(lines)) + 1):
@@ -95,7 +117,7 @@ class Layout:
                 if joined and len(joined) == width and not any(map(self._is_row, lines[place + 1 : end - 1])):
                     return joined, end
             cells = _split(line.replace('"', ""), self.separator) or []
-        fitted = self._fit(cells, line)
+        fitted = self.fit(cells, line)
         if fitted is None:
             fitted = [""] * width
             if "id" in self.columns and self.columns["id"].place == 0:
@@ -114,7 +136,8 @@ class Layout:
                 raise CellError(place, "a different header starts another table: split the file there")
         return False
 
-    def _fit(self, cells: list[str], line: str) -> list[str] | None:
+    def fit(self, cells: list[str], line: str) -> list[str] | None:
+        """One cell a title, if the line's cells can be matched to them for sure."""
         width = len(self.titles)
         if len(cells) < self.usual_width and not line.endswith(("\n", "\r")):
             return None  # the file was cut in this row, perhaps in the middle of a number
@@ -140,7 +163,7 @@ def find_layout(lines: list[str], options: ReadOptions) -> Layout:
     widths = Counter(len(cells or ()) for _, cells in rows)
     usual = widths.most_common(1)[0][0] if rows else len(titles)
     layout = Layout(separator, titles, find_columns(titles, options), first_row, usual, options)
-    if rows and not any(layout._fit(cells or [], lines[n]) for n, cells in rows):
+    if rows and not any(layout.fit(cells or [], lines[n]) for n, cells in rows):
         raise InputError(f"line {rows[0][0] + 1} has {usual} cells, but the header names {len(titles)} columns")
     toa = layout.columns["toa"]
     if any(cells and toa.place < len(cells) and MOMENT.fullmatch(cells[toa.place].strip()) for _, cells in rows[:10]):

@@ -44,7 +44,7 @@ def decimal_mark(columns: Iterable[Any]) -> str | None:
         clear = ~to_flags(pc.match_substring_regex(cells, rf"^[^0-9.,]*{_EITHER}[^0-9.,eE]*$"))
         for mark, other in (".,", ",."):
             pattern = f"^[^{mark}]*[0-9][{mark}][0-9][^.,]*$|^[^{mark}]*[0-9]([{other}][0-9]{{3}}){{2,}}[^.,]*$"
-            votes[mark] += np.count_nonzero(to_flags(pc.match_substring_regex(cells, pattern)) & clear)
+            votes[mark] += int((to_flags(pc.match_substring_regex(cells, pattern)) & clear).sum())
     winners = [mark for mark, other in (".,", ",.") if votes[mark] > _CLEAR_MAJORITY * votes[other]]
     return winners[0] if winners else None
 

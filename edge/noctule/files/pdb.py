@@ -28,7 +28,7 @@ def _quoted(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
 
 
-def _floats(values: NDArray[np.float32]) -> Any:
+def _floats(values: NDArray[Any]) -> Any:
     return from_numpy(values, ~np.isnan(values))
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -121,7 +122,7 @@ class Reader(ABC):
     def blocks(self, keep_invalid: bool = False) -> Iterator[Pdws]:
         """The pulses from the start of the file. A later block's `names` extend an earlier one's.
 
-        With `keep_invalid`, rows that are no pulses stay in: see `usable`. A block is empty only to carry `quiet_until`.
+        With `keep_invalid`, rows that are no pulses stay in: see `usable`. An empty block carries `quiet_until`.
         """
         vars(self.report).update(vars(Report()))
         for block, places in self._read():
@@ -169,5 +170,11 @@ class Reader(ABC):
     def _tell(self) -> None:
         if self.report.skipped_rows:
             log.warning("%s: skipped %s", self.path, self.skipped)
+        spellings: dict[str, str] = {}
+        for name in self._codes:
+            plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+            if (first := spellings.setdefault(plain, name)) != name:
+                log.warning("%s: the labels %a and %a look alike, but count as two emitters", self.path, first, name)
+                break
         if self.report.data_lost:
             log.warning("%s: data was lost: %s", self.path, self.report.damage)

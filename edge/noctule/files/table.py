@@ -77,8 +77,8 @@ class TableReader(Reader):
             for field, survey in surveys.items():
                 survey.add(values[field])
             rows_seen += len(rows.places)
-            timed += np.count_nonzero(np.isfinite(values["toa"]))
-            pulses_seen += np.count_nonzero(_are_pulses(values))
+            timed += int(np.isfinite(values["toa"]).sum())
+            pulses_seen += int(_are_pulses(values).sum())
             if pulses_seen and all(survey.settled for survey in surveys.values()):
                 break
         if not rows_seen:
@@ -104,9 +104,9 @@ class TableReader(Reader):
         amp = got["amp"] if "amp" in got else np.full(len(toa), np.nan, np.float32)
         features = (toa, got["rf"], got["pd"], amp, got["doa"] if self.has_doa else None, rows.label, rows.names)
         pdws = Pdws(*features, rows.id)
-        if rows.text_id is None:
+        if rows.id is None or rows.text_id is None:
             return pdws
-        return TextIdPdws.of(Pdws(*features) if (rows.id == NO_ID)[usable(pdws)].any() else pdws, rows.text_id)
+        return TextIdPdws.of(Pdws(*features) if np.equal(rows.id, NO_ID)[usable(pdws)].any() else pdws, rows.text_id)
 
 
 def _are_pulses(values: dict[str, NDArray[Any]]) -> Any:
@@ -125,7 +125,7 @@ def _nanoseconds(rows: Rows, unit: Unit) -> NDArray[np.int64]:
     size = np.abs(rough)
     small = size < _EXACT_IN_FLOAT
     if small.all():
-        return np.rint(rough).astype(np.int64)  # type: ignore[no-any-return]
+        return np.rint(rough).astype(np.int64)
     toa: NDArray[np.int64] = np.where(size < MAX_TOA, np.rint(rough), NO_TOA).astype(np.int64)
     large = ~small & (size < MAX_TOA)
     if rows.exact_toa:

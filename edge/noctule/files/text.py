@@ -18,7 +18,16 @@ from noctule.errors import InputError
 from noctule.files.arrow import to_flags
 from noctule.files.cells import to_rows
 from noctule.files.formulas import unescape
-from noctule.files.layout import HEAD_LINES, MAX_CELL_LINES, SEPARATORS, SPACES, find_layout, split_lines
+from noctule.files.layout import (
+    COMMENT,
+    HEAD_LINES,
+    MAX_CELL_LINES,
+    SEPARATORS,
+    SPACES,
+    find_layout,
+    split_lines,
+    without_summaries,
+)
 from noctule.files.numerals import NO_VALUE, CellError, decimal_mark
 from noctule.files.options import ReadOptions
 from noctule.files.source import Source
@@ -43,7 +52,9 @@ class TextReader(TableReader):
         self._mark: str | None = options.decimal
         head = split_lines(next(self._pieces(), "")[:MAX_LINE])[:HEAD_LINES]
         if head and "\0" in head[0]:
-            raise InputError("this is not text, or any PDW format known here (for UTF-16, pass --encoding utf-16)")
+            raise InputError(
+                "not text or a known PDW format: name a PPDW file .ppdw; for UTF-16 pass --encoding utf-16"
+            )
         self._layout = layout = find_layout(head, options)
         self.format = f"text separated by {SEPARATORS[layout.separator]}"
         try:
@@ -70,16 +81,19 @@ class TextReader(TableReader):
         source.stream.seek(0)
         source.cut_short = False
         for text in webencodings.iter_decode(iter(partial(source.read, PIECE_BYTES), b""), self._encoding)[0]:
-            text = rest + text
-            cut = _last_row_end(text)
-            rest = text[cut:]
+            rest += text
+            if len(rest) < PIECE_BYTES // 4:  # a small file is one piece
+                continue
+            cut = _last_row_end(rest)
+            text, rest = rest[:cut], rest[cut:]
             if len(rest) > MAX_LINE:
                 raise InputError(f"a line is longer than {MAX_LINE >> 20} MiB, so this is not a table of PDWs")
             if cut:
-                yield text[:cut]
+                yield text
         if source.cut_short:
-            self.report.cut_short, self.report.damaged_bytes = True, len(rest)
-        elif rest:
+            cut = _last_row_end(rest)
+            self.report.cut_short, self.report.damaged_bytes, rest = True, len(rest) - cut, rest[:cut]
+        if rest:
             yield rest
 
     def _rows(self) -> Iterator[Rows]:
@@ -98,6 +112,7 @@ class TextReader(TableReader):
 
     def _parse(self, text: str) -> tuple[Rows, int]:
         """The rows of a piece, placed by the index of their line in it; and the number of its lines."""
+        text = without_summaries(text)
         if arrays := self._as_typed(text):
             count = len(arrays["rf"])
             places = np.arange(count)
@@ -116,6 +131,8 @@ class TextReader(TableReader):
         """None unless every line is a regular row."""
         layout, quoted = self._layout, '"' in text
         if layout.separator == SPACES or (quoted and (f'{layout.separator} "' in text or text.count('"') % 2)):
+            return None
+        if "#" in text and COMMENT in text:
             return None
         with suppress(pa.ArrowInvalid):
             arrays = self._read_csv(text, self._types, max(len(layout.titles), layout.usual_width))
@@ -161,10 +178,9 @@ def _whole(column: Any) -> Any:
 
 
 def _mark_of(arrays: dict[str, Any]) -> str | None:
-    texts = [cells for field, cells in arrays.items() if field in UNITS and cells.type == pa.string()]
-    if "rf" in arrays and arrays["rf"].type != pa.string():
+    if arrays["rf"].type != pa.string():
         return None  # Arrow has read the piece with points
-    return decimal_mark(texts)
+    return decimal_mark(cells for field, cells in arrays.items() if field in UNITS)
 
 
 def _clean_labels(rows: Rows) -> None:

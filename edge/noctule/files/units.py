@@ -119,7 +119,7 @@ class Survey:
         low, high = self._range
         for unit in self._inside:
             scaled = np.abs(convert(values, unit))
-            self._inside[unit] += np.count_nonzero((scaled >= low / _ROUNDING) & (scaled <= high * _ROUNDING))
+            self._inside[unit] += int(np.count_nonzero((scaled >= low / _ROUNDING) & (scaled <= high * _ROUNDING)))
 
     @property
     def settled(self) -> bool:
