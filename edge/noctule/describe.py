@@ -59,7 +59,7 @@ def _pulses(path: Path, options: ReadOptions, blocks: Blocks) -> tuple[dict[str,
     report = reader.report
     return {
         "format": reader.format,
-        "columns": {field.upper(): how for field, how in reader.columns.items()},
+        "columns": reader.columns,
         **tally.facts(),
         "skipped_rows": report.skipped_rows,
         **({f"first_skipped_{reader.place}s": report.first_skipped} if report.skipped_rows else {}),

@@ -35,7 +35,7 @@ def classify(bundle: Path, data: Path, output: Path, engine: str, read_options: 
     from noctule.labels import INVALID, UNKNOWN
     from noctule.model import load
 
-    if not output.name.lower().endswith(PDB_SUFFIXES) and output.suffix:
+    if not (output.name.lower().endswith(PDB_SUFFIXES) or output.is_fifo() or output.is_char_device()):
         raise InputError(f"{output}: classify writes the PDB, so the name must end in .csv or .csv.gz")
     refuse_overwriting(output, data, bundle)
     model = load(bundle, engine=engine)

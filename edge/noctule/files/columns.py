@@ -16,7 +16,7 @@ _NAMES = {
     "toa": (
         "toa",
         "timeofarrival arrivaltime pulsetoa 到达时间",
-        "pulsetime starttime utctime timestamp",
+        "pulsetime starttime timestamp",
         "time t",
     ),
     "rf": (
@@ -45,10 +45,12 @@ _NAMES = {
 _RANKS = {
     name: (field, rank) for field, ranks in _NAMES.items() for rank, names in enumerate(ranks) for name in names.split()
 }
-_PDB_TITLES = {"id", "amp", "pd", "rf", "toa"}
+_PDB_UNITS = {"id": "", "amp": "db", "pd": "ns", "rf": "mhz", "toa": "ns"}
+_PDB_TITLES = {title: field for field, unit in _PDB_UNITS.items() for title in (field, field + unit)}
 _UNUSED = ("-", "_", "")
 _BRACKETS = re.compile(r"[(\[{（]([^()\[\]{}（）]*)[)\]}）]")  # noqa: RUF001
 _TYPE_PREFIX = re.compile(r"^\W*[fdin](?=[A-Z]{2}|[A-Z][a-z])")  # as in fPW and iMOP
+_EPOCH = re.compile(r"since ?(1970|(the )?epoch)|unix|epoch|utc", re.I)
 _MAX_TITLE = 100
 
 
@@ -69,6 +71,7 @@ class Column(NamedTuple):
 def parse_title(text: str) -> Title | None:
     if len(text) > _MAX_TITLE:
         return None
+    text = _EPOCH.sub("", text)
     bare = _BRACKETS.sub("", text)
     for name in (squash(bare), squash(_TYPE_PREFIX.sub("", bare))):
         for end in range(len(name), 0, -1):
@@ -147,7 +150,7 @@ def find_columns(titles: Sequence[str], options: ReadOptions) -> dict[str, Colum
     stated = stated_units(options)
     # A list says only what each column is, so it makes a PDB of nothing but a file that has no header of its own.
     names = titles if any(titles) else listed or titles
-    is_pdb = {squash(_BRACKETS.sub("", name)) for name in names} >= _PDB_TITLES
+    is_pdb = {_PDB_TITLES.get(squash(name)) for name in names} >= set(_PDB_UNITS)
     columns = {}
     for field, place in sorted(places.items(), key=lambda item: item[1]):
         name = listed[place] if listed else ""

@@ -46,7 +46,7 @@ class ParquetReader(TableReader):
         for field in ("toa", "pd"):
             if pa.types.is_temporal(schema.types[self._found[field].place]):
                 self._found[field] = self._found[field]._replace(unit=UNITS[field]["ns"], origin="its type")
-        self._settle(self._found)
+        self._settle(self._found, schema.names)
 
     def _rows(self) -> Iterator[Rows]:
         done = 0

@@ -25,6 +25,7 @@ class PpdwReader(TableReader):
     def __init__(self, source: Source, options: ReadOptions) -> None:
         super().__init__(source.path)
         self._file, self._size = source.plain(), source.size
+        self._cut_short = source.cut_short
         if self._size < _RECORD_BYTES:
             raise InputError(f"it is shorter than one PPDW record of {_RECORD_BYTES} bytes")
         stated = stated_units(options)
@@ -42,7 +43,7 @@ class PpdwReader(TableReader):
 
     def _rows(self) -> Iterator[Rows]:
         self._file.seek(0)
-        self.report.damaged_bytes = self._size % _RECORD_BYTES
+        self.report.damaged_bytes, self.report.cut_short = self._size % _RECORD_BYTES, self._cut_short
         count = self._size // _RECORD_BYTES
         for first in range(0, count, BLOCK_ROWS):
             data = self._file.read(min(BLOCK_ROWS, count - first) * _RECORD_BYTES)

@@ -45,17 +45,23 @@ class TableReader(Reader):
     def _rows(self) -> Iterator[Rows]:
         """Every row from the start. Keeps `progress` up to date."""
 
-    def _settle(self, columns: dict[str, Column]) -> None:
+    def _settle(self, columns: dict[str, Column], titles: Sequence[str] = ()) -> None:
         """Read until every unit is known, which nearly always takes one block, or refuse the file."""
         surveys = self._survey(columns)
-        self._units = {field: survey.verdict() for field, survey in surveys.items() if survey.count or survey.stated}
+        self._units = {field: survey.verdict() for field, survey in surveys.items()}
         if "toa" not in self._units:
             self._units["toa"] = toa_unit(columns["toa"].title, self._units)
-            self._survey({**columns, **{f: columns[f]._replace(unit=self._units[f]) for f in REQUIRED}})[
-                "toa"
-            ].verdict()
+            checked = self._survey({field: columns[field]._replace(unit=self._units[field]) for field in REQUIRED})
+            checked["toa"].verdict()
         self.has_doa = "doa" in surveys and surveys["doa"].count > 0
         self.progress = 0.0
+        self._explain(columns, titles)
+        for survey in surveys.values():
+            if survey.seems_wrong:
+                how = self.columns[survey.field]
+                log.warning("%s: %s is outside the analyzer's range (--units overrides)", self.path, how)
+
+    def _explain(self, columns: dict[str, Column], titles: Sequence[str]) -> None:
         inferred = [f"{columns[f].title!r} in {unit.name}" for f, unit in self._units.items() if not columns[f].unit]
         if inferred:
             log.info("%s: going by the values, took %s (--units overrides)", self.path, ", ".join(inferred))
@@ -64,6 +70,9 @@ class TableReader(Reader):
         for field, column in columns.items():
             unit = f" in {self._units[field].name} ({column.origin or 'inferred'})" if field in UNITS else ""
             self.columns[field] = f"column {column.title!r}{unit}"
+        used = {column.place for column in columns.values()}
+        if unused := [repr(title) for place, title in enumerate(titles) if title.strip() and place not in used]:
+            self.columns["unused"] = ", ".join(unused)
 
     def _survey(self, columns: dict[str, Column]) -> dict[str, Survey]:
         surveys = {

@@ -18,16 +18,7 @@ from noctule.errors import InputError
 from noctule.files.arrow import to_flags
 from noctule.files.cells import to_rows
 from noctule.files.formulas import unescape
-from noctule.files.layout import (
-    COMMENT,
-    HEAD_LINES,
-    MAX_CELL_LINES,
-    SEPARATORS,
-    SPACES,
-    find_layout,
-    split_lines,
-    without_summaries,
-)
+from noctule.files.layout import COMMENT, HEAD_LINES, MAX_CELL_LINES, SEPARATORS, SPACES, find_layout, split_lines
 from noctule.files.numerals import NO_VALUE, CellError, decimal_mark
 from noctule.files.options import ReadOptions
 from noctule.files.source import Source
@@ -63,7 +54,7 @@ class TextReader(TableReader):
             raise InputError(f"line {layout.first_row + error.row + 1}: {error}") from error
         self._mark = self._mark or _mark_of(sample)
         self._types = {field: self._type_of(field, cells) for field, cells in sample.items()}
-        self._settle(layout.columns)
+        self._settle(layout.columns, layout.titles)
         self.format += ", with decimal commas" * (self._mark == ",")
 
     def _type_of(self, field: str, sample: Any) -> Any:
@@ -112,7 +103,7 @@ class TextReader(TableReader):
 
     def _parse(self, text: str) -> tuple[Rows, int]:
         """The rows of a piece, placed by the index of their line in it; and the number of its lines."""
-        text = without_summaries(text)
+        text = self._layout.without_summaries(text)
         if arrays := self._as_typed(text):
             count = len(arrays["rf"])
             places = np.arange(count)

@@ -97,12 +97,18 @@ def convert(values: NDArray[Any], unit: Unit) -> NDArray[np.float32]:
     return np.where(endless, np.float32(np.nan), result) if endless.any() else result
 
 
+def _count_inside(values: NDArray[np.float64], unit: Unit, low: float, high: float) -> int:
+    scaled = np.abs(convert(values, unit))
+    return int(np.count_nonzero((scaled >= low / _ROUNDING) & (scaled <= high * _ROUNDING)))
+
+
 class Survey:
     """Looks at one column's values until they confirm its stated unit, or leave only one."""
 
     def __init__(self, field: str, title: str, stated: Unit | None) -> None:
         self.field, self.title, self.stated = field, title, stated
         self.count = 0
+        self.seems_wrong = bool(stated) and field in _ANALYZER  # until a value is in the analyzer's range
         self._example = 0.0
         self._range = _POSSIBLE[field] if stated else _ANALYZER[field]
         self._inside = dict.fromkeys([stated] if stated else [UNITS[field][word] for word in _CANDIDATES[field]], 0)
@@ -116,10 +122,10 @@ class Survey:
         if len(values) and not self.count:
             self._example = values[0]
         self.count += len(values)
-        low, high = self._range
         for unit in self._inside:
-            scaled = np.abs(convert(values, unit))
-            self._inside[unit] += int(np.count_nonzero((scaled >= low / _ROUNDING) & (scaled <= high * _ROUNDING)))
+            self._inside[unit] += _count_inside(values, unit, *self._range)
+        if self.stated and self.seems_wrong:
+            self.seems_wrong = not _count_inside(values, self.stated, *_ANALYZER[self.field])
 
     @property
     def settled(self) -> bool:
