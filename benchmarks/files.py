@@ -24,9 +24,10 @@ from harness import best_of, show
 from noctule.files import ReadOptions, open_pdws, read_pdws, write_pdws
 from noctule.pdw import Pdws
 from noctule.recording import Recorder
+from noctule_sim.scenario import load_scenario
 from noctule_sim.synthesis import blocks, simulate
 
-SCENARIO = "low-overlap"
+SCENARIO = load_scenario("low-overlap")
 KILLS = 100
 PEER = """
 import pickle, sys, pandas

@@ -60,6 +60,7 @@ SAME = {
     "micro sign of Windows": ("t_us,f_MHz,PW(µs),PA,Label\n" + NUMBERS).encode("cp1252"),
     "units on their own line": "TOA,RF,PW,AMP,LABEL\nµs,MHz,[us],dBm,\n" + NUMBERS,
     "wrapped titles": '"TOA\n(us)","RF\n(MHz)","PW\n(us)",AMP,LABEL\n' + NUMBERS,
+    "qualified names": "PDW_TOA_us,pdw_freq,PW,Peak Amplitude [dBm],Label\n" + NUMBERS,
     "inferred": "toa_us,Freq,PW,Amp,Label\n" + NUMBERS,
     "exact name over vague": "Time,TOA,Freq,PW,Amp,RadarID\n9,0.0015,9100.5e6,1.5e-6,-55.5,kite\n"
     "9,0.002250001,3050.25e6,2.75e-6,-72,owl\n",
@@ -210,6 +211,8 @@ def test_spaces_keep_a_last_label_whole_and_never_shift_cells(saved):
     rows = "1 9000 2 -5 red kite\n2 9000 2 -5\n3 9000 -5 owl\n4 9000 2 3 -5 owl\n"
     pdws, report = read_with_report(saved(NAMED.replace(",", " ") + rows))
     assert (list(pdws.labels), report.first_skipped) == (["red kite", ""], [4, 5])
+    # Among labels that are numbers, a short row may lack any cell.
+    assert read_with_report(saved(NAMED.replace(",", " ") + "1 9000 2 -5 7\n2 9000 2 7\n"))[1].first_skipped == [3]
 
 
 def test_a_row_cut_in_a_number_is_skipped(saved):

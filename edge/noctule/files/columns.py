@@ -51,12 +51,13 @@ _UNUSED = ("-", "_", "")
 _BRACKETS = re.compile(r"[(\[{（]([^()\[\]{}（）]*)[)\]}）]")  # noqa: RUF001
 _TYPE_PREFIX = re.compile(r"^\W*[fdin](?=[A-Z]{2}|[A-Z][a-z])")  # as in fPW and iMOP
 _EPOCH = re.compile(r"since ?(1970|(the )?epoch)|unix|epoch|utc", re.I)
+_QUALIFIER = re.compile(r"^(?:[\W_]*(?:pdw|pulse|peak|mean|measured|meas|signal|received|rx))+", re.I)
 _MAX_TITLE = 100
 
 
 class Title(NamedTuple):
     field: str
-    rank: int
+    rank: float
     unit: str  # as written
 
 
@@ -73,16 +74,23 @@ def parse_title(text: str) -> Title | None:
         return None
     text = _EPOCH.sub("", text)
     bare = _BRACKETS.sub("", text)
-    for name in (squash(bare), squash(_TYPE_PREFIX.sub("", bare))):
-        for end in range(len(name), 0, -1):
-            if name[:end] in _RANKS:
-                field, rank = _RANKS[name[:end]]
-                if end == len(name):
-                    return Title(field, rank, _bracketed_unit(field, text))
-                if end > 1 and name[end:].removeprefix("in") in UNITS.get(field, ()):
-                    return Title(field, rank, name[end:])
-                if end == 1 and re.match(r"\s*\w[\W_]", bare) and name[1:] in UNITS[field]:  # t_us, but not ts
-                    return Title(field, rank, name[1:])
+    if title := _match(bare, text) or _match(_TYPE_PREFIX.sub("", bare), text):
+        return title
+    title = _match(_QUALIFIER.sub("", bare), text)
+    return title and title._replace(rank=title.rank + 0.5)
+
+
+def _match(bare: str, text: str) -> Title | None:
+    """A known name, alone or followed by a unit."""
+    name = squash(bare)
+    for end in range(len(name), 0, -1):
+        if name[:end] in _RANKS:
+            field, rank = _RANKS[name[:end]]
+            if end == len(name):
+                return Title(field, rank, _bracketed_unit(field, text))
+            set_apart = end > 1 or re.match(r"\s*\w[\W_]", bare)  # t_us, but not ts
+            if set_apart and name[end:].removeprefix("in") in UNITS.get(field, ()):
+                return Title(field, rank, name[end:])
     return None
 
 

@@ -58,6 +58,7 @@ class Layout:
     columns: dict[str, Column]
     first_row: int  # lines before it
     usual_width: int  # of the first rows, which may all end in a separator or all leave out their last cell
+    numeric_labels: bool
     options: ReadOptions
 
     @property
@@ -148,7 +149,8 @@ class Layout:
         # Spaces do not show which cell is missing or split in two, unless it is a label that comes last.
         if len(cells) != width and "label" in self.columns and self.columns["label"].place == width - 1:
             start, label = cells[: width - 1], cells[width - 1 :]
-            if len(start) == width - 1 and _numerals(label[:1] or start[-1:]) == (not label):
+            label_is_known = not _numerals(label[:1]) if label else _numerals(start[-1:]) and not self.numeric_labels
+            if len(start) == width - 1 and label_is_known:
                 return [*start, " ".join(label)]
         return cells if len(cells) == width else None
 
@@ -162,7 +164,8 @@ def find_layout(lines: list[str], options: ReadOptions) -> Layout:
     rows = [(n, cells) for n in range(first_row, len(lines)) if _numerals(cells := _split(lines[n], separator)) > 1]
     widths = Counter(len(cells or ()) for _, cells in rows)
     usual = widths.most_common(1)[0][0] if rows else len(titles)
-    layout = Layout(separator, titles, find_columns(titles, options), first_row, usual, options)
+    numeric_labels = any(_numerals(cells[len(titles) - 1 :]) for _, cells in rows if cells)
+    layout = Layout(separator, titles, find_columns(titles, options), first_row, usual, numeric_labels, options)
     if rows and not any(layout.fit(cells or [], lines[n]) for n, cells in rows):
         raise InputError(f"line {rows[0][0] + 1} has {usual} cells, but the header names {len(titles)} columns")
     toa = layout.columns["toa"]
@@ -190,7 +193,8 @@ def _find_header(lines: list[str], options: ReadOptions) -> tuple[str, list[str]
         # A title that is wrapped in its cell spreads the header over several lines.
         end = next((n for n in range(place + 1, place + MAX_CELL_LINES) if not _open_quote(lines[place:n])), place + 1)
         for separator in SEPARATORS:
-            widths = {len(_split(row, separator) or ()) for row in lines[end : end + 5]}
+            below = [_split(row, separator) or [] for row in lines[end : end + 5]]
+            widths = {*map(len, below), *(len(cells) - 1 for cells in below if cells[-1:] == [""])}
             for titles in _title_lists("".join(lines[place:end]), separator):
                 fields = fields_named(titles, options)
                 score = (fields >= set(REQUIRED), len(fields) + 2 * (len(titles) in widths), separator != SPACES)
