@@ -164,7 +164,7 @@ def find_layout(lines: list[str], options: ReadOptions) -> Layout:
     rows = [(n, cells) for n in range(first_row, len(lines)) if _numerals(cells := _split(lines[n], separator)) > 1]
     widths = Counter(len(cells or ()) for _, cells in rows)
     usual = widths.most_common(1)[0][0] if rows else len(titles)
-    numeric_labels = any(_numerals(cells[len(titles) - 1 :]) for _, cells in rows if cells)
+    numeric_labels = any(_numerals(cells[-1:]) for _, cells in rows if cells and len(cells) == len(titles))
     layout = Layout(separator, titles, find_columns(titles, options), first_row, usual, numeric_labels, options)
     if rows and not any(layout.fit(cells or [], lines[n]) for n, cells in rows):
         raise InputError(f"line {rows[0][0] + 1} has {usual} cells, but the header names {len(titles)} columns")
