@@ -33,6 +33,7 @@ class LinkCounts:
     replayed: int = 0  # with a key: heard before, or of an earlier run
     forged: int = 0  # with a key: not made with it
     unreadable: int = 0  # of a newer format, or malformed
+    strays: int = 0  # those of `frames` from another run than the current one: late, or of a second payload
     damaged_bytes: int = 0
     restarts: int = 0
 
@@ -157,6 +158,7 @@ class Receiver:
     def _resume(self, run: Run) -> list[News]:
         """A late frame of an earlier run can pass for a restart. The run that keeps talking is the real one."""
         if self._strays < _FRAMES_TO_RESUME or run.ended:
+            self.counts.strays += 1
             return []
         self.run, self._strays = run, 0
         return list(run.emitters.values())

@@ -26,6 +26,7 @@ _DROPPED_WHEN_NARROW = ("RF range", "Pulses", "AMP dB", "PRI type", "PRI µs", "
 _NARROWEST_NAME = 20
 _GAP = 2
 _ON_AIR = "on air"
+_STALE_S = 60  # a word this old no longer shows that the emitter is on air
 _MISSED_HEALTH_RECORDS = 5  # before the payload counts as unheard
 _TABLE_MARGIN_LINES = 3  # the heading, its rule, and the count of rows left out
 _ALARM = "bold red"
@@ -40,8 +41,9 @@ def emitter_table(
     most_rows: int = UNLIMITED,
 ) -> Table:
     """Those on air come first. Ages count to stream time `now`; `tag` is the bundle in use, where it is known."""
-    emitters = sorted(emitters, key=lambda named: _rank(named, tag))
+    emitters = list(emitters)
     now = max((named.edw.t for named in emitters), default=0.0) if now is None else now
+    emitters.sort(key=lambda named: _rank(named, _state(named, now, tag)))
     rows = [_cells(named, now, tag) for named in emitters[:most_rows]]
     headings = _fitting_headings(rows, width)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), caption_justify="left")
@@ -52,7 +54,7 @@ def emitter_table(
         style = "dim" if row["State"] != _ON_AIR else "" if named.edw.known else "yellow"
         table.add_row(*(Text(row[heading], no_wrap=True) for heading in headings), style=style)
     if hidden := emitters[most_rows:]:
-        on_air = sum(_state(named, tag) == _ON_AIR for named in hidden)
+        on_air = sum(_state(named, now, tag) == _ON_AIR for named in hidden)
         table.caption = Text(f"{len(hidden):,} more, {on_air:,} of them on air", _ALARM if on_air else "dim")
     return table
 
@@ -109,16 +111,18 @@ def alarms(health: Health) -> list[str]:
     return [name.replace("_", " ") for name, value in health._asdict().items() if value is True]
 
 
-def _state(named: NamedEdw, tag: int | None) -> str:
+def _state(named: NamedEdw, now: float, tag: int | None) -> str:
     if named.edw.silent:
         return "silent"
-    return "old bundle" if named.edw.known and tag not in (None, named.tag) else _ON_AIR
+    if named.edw.known and tag not in (None, named.tag):
+        return "old bundle"
+    return "stale" if now - named.edw.t > _STALE_S else _ON_AIR
 
 
-def _rank(named: NamedEdw, tag: int | None) -> tuple[float | bool | str, ...]:
+def _rank(named: NamedEdw, state: str) -> tuple[float | bool | str, ...]:
     """Rows on air keep their places, with unknown-2 before unknown-10; the rest go by how lately they were heard."""
     name = re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), named.name)
-    off_air = _state(named, tag) != _ON_AIR
+    off_air = state != _ON_AIR
     return off_air, -named.edw.t * off_air, not named.edw.known, name
 
 
@@ -127,7 +131,7 @@ def _cells(named: NamedEdw, now: float, tag: int | None) -> dict[str, str]:
     cells = (
         # A label is the user's text: no control character of it may reach the terminal.
         "".join(char if char.isprintable() else ascii(char)[1:-1] for char in named.name),
-        _state(named, tag),
+        _state(named, now, tag),
         f"{max(now - edw.t, 0):,.0f}",
         f"{edw.pulses:,}",
         f"{edw.rf_mhz:.1f}",

@@ -51,7 +51,7 @@ def health_period(budget: float) -> float:
 
 def pack_edw(edw: Edw, frame_time: float | None) -> bytes:
     """`frame_time` is that of the record before it in the frame, which this one need not repeat."""
-    timed = edw.t != frame_time
+    timed = frame_time is None or _time(edw.t) != _time(frame_time)
     rf, low, high = (_nearest(mhz * _RF_STEPS_PER_MHZ, 0xFFFFF) for mhz in (edw.rf_mhz, edw.rf_min_mhz, edw.rf_max_mhz))
     amp = doa = pri = pri_type = 0
     if edw.amp_db is not None and not math.isnan(edw.amp_db):

@@ -108,7 +108,7 @@ class Roster:
             self._on_air.move_to_end(key)
         elif entry.sends < _PARTING_SENDS:
             self._parting[key] = entry
-        elif key[0] in (None, self.tag):
+        elif entry.edw.silent and key[0] in (None, self.tag):
             self._retired[key] = entry
         else:
             self._forget(entry)
