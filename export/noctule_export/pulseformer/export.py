@@ -39,7 +39,9 @@ def export(model: PulseFormer, preset: Preset, encode: Encoder, training: Pdws, 
     features = tuple(name for name in FEATURES if name in encode.features)
     description = Description(preset=preset.name, features=features, cpu_batch=_CACHED_VALUES // widest)  # type: ignore[arg-type]
     logits = predict(model, encode, held_out)
-    network = Network(description, write_graphs(model, typical), held_out[:_REFERENCE_PULSES], logits[:_REFERENCE_PULSES])
+    network = Network(
+        description, write_graphs(model, typical), held_out[:_REFERENCE_PULSES], logits[:_REFERENCE_PULSES]
+    )
     return checked(network, held_out, _accuracy(logits, held_out))
 
 

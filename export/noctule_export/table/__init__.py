@@ -1,0 +1,1 @@
+"""Builds the particle table from labelled pulses."""

@@ -1,0 +1,118 @@
+"""From labelled pulses to a bundle."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+import numpy as np
+from sklearn.isotonic import IsotonicRegression
+
+from noctule.bundle import Bundle, Manifest, Method
+from noctule.errors import InputError
+from noctule.labels import NOISE
+from noctule.model import Model
+from noctule.pdw import FEATURES, Pdws
+from noctule.table.particles import Particles
+from noctule.table.stored import MEMBER, StoredParticles, StoredTable, pack
+from noctule.table.tree import PD, RF, Tree
+from noctule_export import dataset, findings
+from noctule_export.table import geometrical, guided
+from noctule_export.table.cells import find_footprints
+from noctule_export.table.gates import Gates, find_gates
+from noctule_export.table.nodes import Node
+from noctule_export.table.sample import Sample
+
+Progress = Callable[[str, float], None]  # the stage, and the share of the whole that is done
+
+
+def train(
+    pdws: Pdws,
+    method: Method = "guided",
+    *,
+    depth: int | None = None,
+    features: Sequence[str] | None = None,
+    seed: int = 0,
+    progress: Progress = lambda stage, done: None,
+) -> Bundle:
+    """The same pulses and seed give the same bundle."""
+    if method == "gd" and features and len(set(features)) != 2:
+        raise InputError("--method gd works in exactly two features; hypgd takes any number")
+    sample = dataset.split(dataset.labelled([pdws], seed), features)
+    rng = np.random.default_rng([seed, 3])
+    progress("Finding the gates", 0.0)
+    gates = find_gates(sample, sample.emitter_axes if method == "guided" else [RF, PD])
+
+    field, shape = None, dict[str, Any]()
+    if method == "guided":
+        root = _guided_tree(sample, gates, depth, rng, lambda done: progress("Dividing", 0.1 + 0.7 * done))
+        tree = Tree(root.stored())
+        used = {*sample.features} - {
+            name for name, read in (("amp", tree.reads_amp), ("doa", tree.reads_doa)) if not read
+        }
+        shape = {"particles": len(root.leaves()), "depth": tree.depth}
+    else:
+        progress("Dividing", 0.1)
+        field, reached = geometrical.gravity_field(
+            sample, method, geometrical.DEFAULT_DEPTH if depth is None else depth
+        )
+        root, used = guided.zone_tree(sample, gates)[0], {"rf", "pd", *field.features}
+        shape = {"particles": len(field.mass) // 4, "depth": reached, "field_features": field.features}
+    sample = replace(sample, features=tuple(name for name in FEATURES if name in used))
+
+    progress("Measuring footprints", 0.8)
+    names = sample.pdws.names
+    cells = find_footprints(sample, gates.without(names.index(NOISE) if NOISE in names else None), rng)
+    table = StoredTable(_stored_particles(root, sample.labels), cells.stored, field)
+    members = {MEMBER: msgspec.msgpack.encode(table)}
+    manifest = Manifest(method=method, labels=names, features=sample.features)  # type: ignore[arg-type]
+
+    progress("Validating", 0.9)
+    validation = shape | findings.examine(Model(Bundle(manifest, members)), sample, rng)
+    return Bundle(msgspec.structs.replace(manifest, validation=validation), members)
+
+
+def _guided_tree(
+    sample: Sample, gates: Gates, depth: int | None, rng: np.random.Generator, progress: Callable[[float], None]
+) -> Node:
+    root = guided.guided_divide(sample, gates, min(depth or guided.MAX_DEPTH, guided.MAX_DEPTH), rng, progress)
+    particles = Particles(_stored_particles(root, sample.labels), sample.labels)
+    if particles.tree.reads_doa and not findings.rests_on(particles.label, particles.zone, sample, "doa", rng):
+        # A bundle that reads DOA refuses every source without it, which is too much to pay for next to nothing.
+        without = replace(sample, features=tuple(name for name in sample.features if name != "doa"))
+        return _guided_tree(without, gates, depth, rng, progress)
+    _calibrate(root, sample)
+    return root
+
+
+def _calibrate(root: Node, sample: Sample) -> None:
+    """Divides are chosen to look good on the fitted pulses, so map each confidence to what validation bears out."""
+    nodes = root.walk()
+    label, confidence = np.array([node.label for node in nodes]), np.array([node.confidence for node in nodes])
+    reached = Tree(root.stored()).lookup()(sample.pdws[sample.held])
+    count = np.bincount(reached, minlength=len(nodes)) * (label >= 0)
+    right = np.bincount(reached, label[reached] == sample.label[sample.held], len(nodes))
+    anchors = np.linspace(0, 1, 21)  # they leave a confidence as it is where validation has little to say
+    curve = IsotonicRegression(out_of_bounds="clip").fit(
+        np.append(confidence, anchors),
+        np.append(right / np.maximum(count, 1), anchors),
+        np.append(count, np.full(21, 10)),
+    )
+    for node, value in zip(nodes, curve.predict(confidence) * (label >= 0), strict=True):
+        node.confidence = value
+
+
+def _stored_particles(root: Node, labels: int) -> StoredParticles:
+    nodes = root.walk()
+    tops = [node for node in nodes if node.candidates is not None]
+    zone_of = {node: zone for zone, top in enumerate(tops) for node in top.walk()}
+    candidates = np.zeros((len(tops), labels), bool)
+    for zone, top in enumerate(tops):
+        candidates[zone, list(top.candidates or ())] = True
+    return StoredParticles(
+        tree=root.stored(),
+        label=pack([labels if node.label < 0 else node.label for node in nodes], "u2"),
+        confidence=pack([node.confidence for node in nodes], "f2"),
+        zone=pack([zone_of.get(node, 0) for node in nodes], "u2"),
+        candidates=np.packbits(candidates, axis=1).tobytes(),
+    )
