@@ -54,6 +54,13 @@ def test_a_file_run_again_gives_the_same_bytes_and_keeps_the_earlier_logs(tmp_pa
     assert stats[0]["downlink_bytes"] == len(logs["down.bin"]) > 0
 
 
+def test_a_log_that_is_reached_through_a_descriptor_is_not_overwritten(tmp_path):
+    (tmp_path / "log").write_bytes(b"earlier")
+    with (tmp_path / "log").open("ab") as file, pytest.raises(InputError, match="would be overwritten"):
+        open_link(f"/dev/fd/{file.fileno()}")
+    assert (tmp_path / "log").read_bytes() == b"earlier"
+
+
 def test_live_runs_that_are_alike_still_show_as_a_restart(tmp_path):
     receiver = Receiver([BUNDLE])
     for name in "ab":

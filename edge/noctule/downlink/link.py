@@ -106,7 +106,10 @@ def _check(url: Url, budget: float, max_frame: int, keyed: bool) -> None:
 def set_aside(path: Path) -> None:
     """Keep an earlier flight's file under the first free name of down.1.bin, down.2.bin and so on."""
     if path.is_file() and path.stat().st_size:
-        path = path.resolve()
-        names = (path.with_name(f"{path.stem}.{number}{path.suffix}") for number in itertools.count(1))
-        kept = path.rename(next(name for name in names if not name.exists()))
+        real = path.resolve()
+        names = (real.with_name(f"{real.stem}.{number}{real.suffix}") for number in itertools.count(1))
+        kept = real.rename(next(name for name in names if not name.exists()))
+        if path.exists():  # such as /dev/stdout, which follows its file through a rename
+            kept.rename(real)
+            raise InputError(f"{path} leads to {real}, which is not empty and would be overwritten")
         _log.info("%s was already there, and is kept as %s", path, kept.name)

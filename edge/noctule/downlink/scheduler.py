@@ -20,7 +20,7 @@ _HEARTBEAT_SHARE = 0.1
 _LINGER_S = 30.0  # how long repeats go on in a gap between the windows of a file
 _CATCH_UP_S = 2.0  # the most that a live link sends in one call, since a slot that has passed cannot be used
 _FAREWELL_S = 2.0
-_FAREWELL_ROUNDS = 2
+_FAREWELL_ROUNDS = 4
 
 
 class Scheduler:
