@@ -51,7 +51,8 @@ void nt_decoder_feed_datagram(nt_decoder *decoder, const uint8_t *bytes, size_t 
     nt_note_overflows(decoder, overflows);
     if (size && nt_admit_datagram(decoder, bytes, size)) {
         /* A frame may run on into the next datagram, but not if that one begins afresh. */
-        if (decoder->framing.held_size && nt_starts_frame(decoder, bytes, size))
+        bool whole = decoder->profile.count.size || size % frame_size(&decoder->profile, decoder->profile.records) == 0;
+        if (decoder->framing.held_size && whole && nt_starts_frame(decoder, bytes, size))
             give_up_held(decoder);
         decoder->framing.in_step |= !decoder->framing.held_size;
         decoder->records_seen = 0;

@@ -1,4 +1,4 @@
-/* The decoder's state. Bytes pass through framing.c, sequence.c and records.c, in that order. */
+/* The decoder's state. Bytes pass through framing.c (with neighbours.c), sequence.c and records.c, in that order. */
 #ifndef NT_DECODER_H
 #define NT_DECODER_H
 
@@ -10,7 +10,7 @@
 enum {
     LARGEST_FRAME = 65507, /* a UDP datagram */
     LOCK_FRAMES = 4,       /* in a row, to find the frames of a stream that has neither sync word nor checksum */
-    HOLD_SIZE = (LOCK_FRAMES + 1) * LARGEST_FRAME,
+    HOLD_SIZE = (LOCK_FRAMES + 2) * LARGEST_FRAME,
     REMEMBERED_FRAMES = 1024,
     REMEMBERED_GAPS = 256,
 };
@@ -49,7 +49,7 @@ typedef struct {
 
 typedef struct {
     bool started, doubted;
-    uint64_t ticks, outlier;
+    uint64_t ticks, outlier, close;
 } toa_counter;
 
 typedef struct {
@@ -76,8 +76,15 @@ struct nt_decoder {
 /* What lies beyond the bytes at hand. */
 typedef enum { MORE_SOON, END_OF_DATAGRAM, END_OF_STREAM } horizon;
 
+typedef enum { FRAME, NO_FRAME, INCOMPLETE, BAD_CHECKSUM, OTHER_VERSION } finding;
+
+/* Checks all that a frame says of itself. */
+finding nt_inspect(const nt_decoder *decoder, const uint8_t *at, size_t size, size_t *records);
 void nt_find_frames(nt_decoder *decoder, const uint8_t *bytes, size_t size, horizon end);
-bool nt_starts_frame(nt_decoder *decoder, const uint8_t *bytes, size_t size);
+
+/* Judges a frame that has no checksum by its neighbours. */
+finding nt_corroborate(nt_decoder *decoder, const uint8_t *at, size_t size, size_t records, horizon end);
+bool nt_starts_frame(const nt_decoder *decoder, const uint8_t *at, size_t size);
 
 /* These return false for a duplicate. */
 bool nt_admit_frame(nt_decoder *decoder, const uint8_t *frame, size_t records);

@@ -2,6 +2,7 @@
 #include "decoder.h"
 
 #define LONGEST_SILENCE_NS 60e9 /* that a counter is believed to have wrapped in; beyond it, the clock was reset */
+#define CLOSE_NS 1e9
 #define LATEST_NS 9e18
 #define SHED_SHARE 16 /* of the queue goes when it is full */
 
@@ -11,8 +12,7 @@ static uint64_t carry_on(const nt_field *field, uint64_t from, uint64_t raw)
     uint64_t mask = low_bits(field->bits), ahead = (raw - from) & mask, behind = (from - raw) & mask;
     if (behind <= mask / 4)
         return from - behind;
-    double ahead_ns = (double)ahead * (double)field->tick_ns / (double)field->tick_divisor;
-    return raw < (from & mask) && ahead_ns > LONGEST_SILENCE_NS ? from - behind : from + ahead;
+    return raw < (from & mask) && (double)ahead * tick_ns(field) > LONGEST_SILENCE_NS ? from - behind : from + ahead;
 }
 
 static uint64_t distance(const nt_field *field, uint64_t a, uint64_t b)
@@ -26,13 +26,15 @@ static int64_t unwrap(toa_counter *clock, const nt_field *field, uint64_t raw)
 {
     if (field->bits == 64)
         return (int64_t)raw;
-    uint64_t close = low_bits(field->bits) / 64;
-    if (!clock->started)
-        *clock = (toa_counter){.started = true, .ticks = field->type == NT_SIGNED ? (uint64_t)sign_extend(raw, field->bits) : raw};
-    if (clock->doubted && distance(field, raw, clock->ticks) > close)
+    if (!clock->started) {
+        clock->started = true;
+        clock->ticks = field->type == NT_SIGNED ? (uint64_t)sign_extend(raw, field->bits) : raw;
+        clock->close = (uint64_t)fmin((double)low_bits(field->bits) / 64, CLOSE_NS / tick_ns(field));
+    }
+    if (clock->doubted && distance(field, raw, clock->ticks) > clock->close)
         clock->ticks = clock->outlier;
     uint64_t ticks = carry_on(field, clock->ticks, raw);
-    clock->doubted = distance(field, raw, clock->ticks) > close;
+    clock->doubted = distance(field, raw, clock->ticks) > clock->close;
     *(clock->doubted ? &clock->outlier : &clock->ticks) = ticks;
     return (int64_t)ticks;
 }

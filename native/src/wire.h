@@ -69,6 +69,8 @@ static inline double load_value(const nt_profile *profile, const nt_field *field
     return field->has_special && raw == field->special ? NAN : raw_number(field, raw) * field->scale + field->add;
 }
 
+static inline double tick_ns(const nt_field *field) { return (double)field->tick_ns / (double)field->tick_divisor; }
+
 /* Wraps rather than overflows, since a damaged count can be anything. */
 static inline int64_t ticks_to_ns(const nt_field *field, int64_t ticks)
 {

@@ -91,8 +91,8 @@ def replay(
         refuse_overwriting(url.path, capture)
         if loop and not pulses:
             raise InputError("--loop into a file would never end: add --pulses")
-    spells = {name: Spell(*(round(part * 1e9) for part in faults[name])) for name in _SPELLS if faults[name]}
-    player = Player(url, load_profile(profile), speed, Faults(**faults | spells))
+    faults |= {name: Spell(*(round(part * 1e9) for part in faults[name])) for name in _SPELLS if faults[name]}
+    player = Player(url, load_profile(profile), speed, Faults(**faults))
     tuning: dict[str, Any] = {name: value for name, value in (("band", band), ("dwell_us", dwell_us)) if value}
     analyzer = Analyzer(**tuning) if emulate or tuning else None
 
