@@ -129,3 +129,9 @@ def test_zipped_and_concatenated_captures(read):
 def test_a_text_file_named_pdw_is_read_as_text(tmp_path):
     (tmp_path / "a.pdw").write_text("toa_us,rf,pw_us\n1,9000,2\n")
     assert read_pdws(tmp_path / "a.pdw").pd.tolist() == [2000]
+
+
+def test_blocks_with_different_columns_read_as_one(tmp_path):
+    blocks = [random_pdws(5, extras=False), PULSES, random_pdws(200_000, extras=False)]
+    write_pdws(tmp_path / "a.pdw", blocks)
+    assert_same(read_pdws(tmp_path / "a.pdw"), Pdws.concatenate(blocks))

@@ -8,6 +8,7 @@ from typing import Any
 from noctule.errors import InputError
 from noctule.files import capture
 from noctule.files.capture_reader import CaptureReader
+from noctule.files.gather import gather
 from noctule.files.options import ReadOptions
 from noctule.files.reader import Reader, Report, naming
 from noctule.files.segments import choose_flights
@@ -39,7 +40,7 @@ def open_pdws(path: str | os.PathLike[str], options: ReadOptions = _NO_OPTIONS) 
 def read_pdws(path: str | os.PathLike[str], **options: Any) -> Pdws:
     """All the pulses of a file. The options are those of `ReadOptions`; skipped rows and damage are logged."""
     with open_pdws(path, ReadOptions(**options)) as reader:
-        return Pdws.concatenate([block for block in reader.blocks() if len(block)])
+        return gather(reader)
 
 
 def _reader_for(source: Source, options: ReadOptions) -> Reader:

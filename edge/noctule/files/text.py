@@ -25,7 +25,7 @@ from noctule.files.source import Source
 from noctule.files.table import Rows, TableReader
 from noctule.files.units import UNITS
 
-PIECE_BYTES = 2 << 20
+PIECE_BYTES = 1 << 20
 MAX_LINE = 1 << 20
 _MAX_THREADS = 4
 _WHOLE_NUMBER = r"^\s*(0|-?[1-9][0-9]*)?\s*$"
