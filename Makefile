@@ -16,8 +16,8 @@ test-tensorrt: $(VENV)/.dev build/tensorrt
 	PYTHONPATH=tests/engines/rtx:build/tensorrt $(BIN)/pytest -q -rs tests/engines/opt_in_tensorrt.py tests/engines/test_contract.py
 
 build/tensorrt: | $(VENV)/.dev
-	$(BIN)/pip install -q --no-deps --target $@ tensorrt-rtx-cu13-libs tensorrt-rtx-cu13-bindings \
-		$$(nvidia-smi -L >/dev/null 2>&1 && echo pycuda pytools)
+	$(BIN)/pip install -q --target $@ tensorrt-rtx-cu13-libs tensorrt-rtx-cu13-bindings \
+		$$(nvidia-smi -L >/dev/null 2>&1 && echo pycuda)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -15,7 +15,7 @@ from noctule_sim.synthesis import simulate
 
 # Those of TensorRT 8.6's operators that the graphs have a use for.
 TENSORRT_OPERATORS = {
-    *("Add", "Cast", "Concat", "Conv", "Div", "Erf", "Gemm", "MatMul", "Mul", "Reciprocal", "Reshape", "Softmax"),
+    *("Add", "Cast", "Conv", "Div", "Erf", "Gather", "Gemm", "MatMul", "Mul", "Reciprocal", "Reshape", "Softmax"),
     *("Sqrt", "Transpose", "QuantizeLinear", "DequantizeLinear"),
 }
 TENSORRT_TYPES = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.INT8, TensorProto.INT64}

@@ -15,10 +15,12 @@ def restricted(logits: NDArray[np.float32], candidates: NDArray[np.bool_]) -> ND
 
 
 def judge(engine: Engine, pdws: Pdws, table_labels: Labels, candidates: NDArray[np.bool_]) -> Labels:
-    """The network's verdicts. Where RF and PD leave it no choice, the answer is the table's, and it is not run."""
+    """The network's verdicts. It is not run where RF and PD leave it no choice but the table's label."""
     index, confidence = table_labels.index.copy(), table_labels.confidence.copy()
     label_count = candidates.shape[1]
-    contested = np.flatnonzero((np.count_nonzero(candidates, axis=1) > 1) & (index < label_count))
+    trained = np.flatnonzero(index < label_count)
+    alternatives = np.count_nonzero(candidates, axis=1)[trained] - candidates[trained, index[trained]]
+    contested = trained[alternatives > 0]
     step = _SLICE_CELLS // label_count
     for start in range(0, len(contested), step):
         rows = contested[start : start + step]

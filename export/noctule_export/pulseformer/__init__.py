@@ -1,10 +1,10 @@
 """Trains a PulseFormer and exports it into a bundle (docs/pulseformer.md)."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 import numpy as np
 
-from noctule.bundle import Bundle
+from noctule.bundle import Bundle, Feature
 from noctule.errors import InputError, require
 from noctule.pdw import UNLABELLED, Pdws
 from noctule_export.pulseformer.presets import PRESETS, Preset
@@ -18,7 +18,7 @@ def require_libraries() -> None:
 
 
 def add_network(
-    bundle: Bundle, pdws: Pdws, preset: str | Preset, seed: int = 0, features: Collection[str] | None = None
+    bundle: Bundle, pdws: Pdws, preset: str | Preset, seed: int = 0, features: Sequence[Feature] | None = None
 ) -> Bundle:
     """`bundle` with a network trained on the labelled pulses.
 

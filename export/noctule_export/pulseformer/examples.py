@@ -1,7 +1,6 @@
 """Labelled pulses as training sees them: split, drawn into batches and augmented."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +13,10 @@ HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 20_000
 # The paper's best mix, Hybrid(2-7).
 TRAINING_HYPOTHESES = tuple(code for name, code in HYPOTHESES.items() if name != "PSK")
 
-# These shares of AMP and DOA values are blanked, or replaced at random. That teaches the network to fall back on RF and
-# PD when a value is missing, or is one that no emitter had in training.
-_BLANKED, _SCRAMBLED = 0.03, 0.05
-_ANY_VALUE = {"amp": (-180.0, 80.0), "doa": (0.0, 360.0)}
+# These shares of AMP and DOA values are blanked, or replaced by one that no training pulse is near. That teaches the
+# network to fall back on RF and PD for such values, and leaves what it learns of the others as it is.
+_BLANKED, _UNHEARD = 0.03, 0.05
+_BIN_EDGES = {"amp": np.arange(-180.0, 81, 2), "doa": np.arange(0.0, 361, 2)}
 
 
 def labels_of(pdws: Pdws) -> NDArray[np.int32]:
@@ -52,15 +51,23 @@ def sampling_shares(pdws: Pdws) -> NDArray[np.float64]:
 def batches(pdws: Pdws, rng: np.random.Generator) -> Iterator[Pdws]:
     counts, shares = label_counts(pdws), sampling_shares(pdws)
     by_label, starts = np.argsort(labels_of(pdws), kind="stable"), counts.cumsum() - counts
+    unheard = {name: _unheard_values(pdws, name) for name in _BIN_EDGES if getattr(pdws, name) is not None}
     while True:
         label = rng.choice(len(counts), BATCH, p=shares)
-        yield _drifted(pdws[by_label[starts[label] + rng.integers(counts[label])]], rng)
+        batch = pdws[by_label[starts[label] + rng.integers(counts[label])]]
+        for name, values in unheard.items():
+            lot, column = rng.random(BATCH), getattr(batch, name)
+            column[:] = np.select(
+                [lot < _BLANKED, lot < _BLANKED + _UNHEARD], [np.nan, rng.choice(values, BATCH)], column
+            )
+        yield batch
 
 
-def _drifted(pdws: Pdws, rng: np.random.Generator) -> Pdws:
-    for name, span in _ANY_VALUE.items():
-        if (values := getattr(pdws, name)) is not None:
-            lot, anything = rng.random(len(pdws)), rng.uniform(*span, len(pdws))
-            drifted = np.select([lot < _BLANKED, lot < _BLANKED + _SCRAMBLED], [np.nan, anything], values)
-            pdws = replace(pdws, **{name: drifted})  # type: ignore[arg-type]
-    return pdws
+def _unheard_values(pdws: Pdws, name: str) -> NDArray[np.float64]:
+    """Values from the bins that are empty, as are their neighbours. NaN if there are none."""
+    edges, values = _BIN_EDGES[name], getattr(pdws, name)
+    values = values[np.isfinite(values)]
+    counts = np.histogram(values % 360 if name == "doa" else values, edges)[0]
+    empty = edges[:-1][counts + np.roll(counts, 1) + np.roll(counts, -1) == 0]
+    within = np.linspace(0, edges[1] - edges[0], 16, endpoint=False)
+    return (empty[:, None] + within).ravel() if len(empty) else np.array([np.nan])

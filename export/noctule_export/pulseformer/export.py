@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from noctule.engines.network import Description, Network, Precision
 from noctule.engines.onnx_engine import OnnxEngine
 from noctule.errors import NoctuleError
-from noctule.pdw import FEATURES, Pdws
+from noctule.pdw import Pdws
 from noctule_export.pulseformer import examples
 from noctule_export.pulseformer.fitting import Encoder, predict
 from noctule_export.pulseformer.graph import write_graph
@@ -22,7 +22,8 @@ MAX_LOSS = 0.003  # of accuracy
 
 _REFERENCE_PULSES = 128
 _CALIBRATION_BATCHES = 8
-_CACHED_VALUES = 1 << 16  # in the widest tensor: 256 KiB, so that a layer's input and output stay in the L2 cache
+_CACHED_VALUES = 1 << 17  # in the widest tensor: 512 KiB, so that a layer's input and output stay in the cache
+_MAX_CPU_BATCH = 256  # more is no faster, and makes the second opinion's time coarser
 
 log = logging.getLogger("noctule")
 
@@ -36,8 +37,8 @@ def export(model: PulseFormer, preset: Preset, encode: Encoder, training: Pdws, 
     batches = examples.batches(training, np.random.default_rng(0))
     typical = np.concatenate([encode(next(batches)) for _ in range(_CALIBRATION_BATCHES)])
     widest = MLP_EXPANSION * max(stage.channels * stage.tokens for stage in preset.stages)
-    features = tuple(name for name in FEATURES if name in encode.features)
-    description = Description(preset=preset.name, features=features, cpu_batch=_CACHED_VALUES // widest)  # type: ignore[arg-type]
+    batch = min(_CACHED_VALUES // widest, _MAX_CPU_BATCH)
+    description = Description(preset=preset.name, features=tuple(encode.features), cpu_batch=batch)
     logits = predict(model, encode, held_out)
     network = Network(
         description, write_graphs(model, typical), held_out[:_REFERENCE_PULSES], logits[:_REFERENCE_PULSES]

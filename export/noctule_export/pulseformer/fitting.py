@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import track
 from torch.nn.functional import cross_entropy
 
+from noctule.bundle import Feature
 from noctule.engines.frontend import INFERENCE_HYPOTHESIS, front_end
 from noctule.errors import NoctuleError
 from noctule.pdw import Pdws
@@ -37,7 +38,7 @@ _CHECKED_PULSES = 4096
 class Encoder:
     """The front end. Training draws each pulse's hypothesis by lot, since one chosen by label would leak the label."""
 
-    features: Collection[str]
+    features: Sequence[Feature]
     hypotheses: Sequence[int] = examples.TRAINING_HYPOTHESES
     fixed: int = INFERENCE_HYPOTHESIS
 

@@ -1,8 +1,8 @@
 """Writes a trained network as an ONNX graph that is laid out for speed.
 
 The layers are too narrow to fill a vector register, so tensors are (1, channel, token, pulse): every inner loop then
-runs along the batch, and only attention transposes. Batch norms, the MLP's shortcut and the attention scale are folded
-into weights, and the FFT pair is a matrix product.
+runs along the batch, and only the input and attention transpose. Batch norms, the MLP's shortcut and the attention
+scale are folded into weights, and the FFT pair is a matrix product.
 """
 
 import math
@@ -43,13 +43,19 @@ class _Writer:
     def reshape(self, x: str, *shape: int) -> str:
         return self.node("Reshape", x, self.constant(shape, np.int64))
 
-    def pointwise(self, x: str, weight: Tensor, *bias: Tensor) -> str:
-        return self.node("Conv", x, weight[:, :, None, None], *bias, kernel_shape=[1, 1])
+    def pointwise(self, x: str, weight: Tensor, bias: Tensor) -> str:
+        return self.node("Conv", x, weight[:, :, None, None], bias)
 
-    def token_conv(self, x: str, layer: layers.TokenConv, weight: Tensor, bias: Tensor | None) -> str:
+    def product(self, x: str, weight: Tensor, *bias: Tensor) -> str:
+        """A pointwise layer as (channel, token x pulse). Unlike a lone Conv, it is not copied to another layout."""
+        return self.node("Gemm", weight, self.reshape(x, weight.shape[1], -1), *(part[:, None] for part in bias))
+
+    def token_conv(self, x: str, weight: Tensor, bias: Tensor | None, stride: int = 1, groups: int = 1) -> str:
         assert bias is not None
-        geometry = {"kernel_shape": layer.kernel_size, "strides": layer.stride, "pads": [1, 0, 1, 0]}
-        return self.node("Conv", x, weight, bias, group=layer.groups, **geometry)
+        return self.node("Conv", x, weight, bias, group=groups, strides=[stride, 1], pads=[1, 0, 1, 0])
+
+    def staged(self, x: str, stage: Stage) -> str:
+        return self.reshape(x, 1, stage.channels, stage.tokens, -1)
 
     def normalised(self, x: str, stage: Stage) -> str:
         """The means are matrix products, which run several times faster than ReduceMean."""
@@ -57,7 +63,7 @@ class _Writer:
         centred = self.node("MatMul", torch.eye(stage.channels) - mean, self.reshape(x, stage.channels, -1))
         variance = self.node("Add", self.node("MatMul", mean, self.node("Mul", centred, centred)), layers.NORM_EPSILON)
         scaled = self.node("Mul", centred, self.node("Reciprocal", self.node("Sqrt", variance)))
-        return self.reshape(scaled, 1, stage.channels, stage.tokens, -1)
+        return self.staged(scaled, stage)
 
     def gelu(self, x: str) -> str:
         """In the form that both runtimes recognise and fuse."""
@@ -74,44 +80,44 @@ def _folded(weight: Tensor, bias: Tensor | None, norm: nn.BatchNorm1d) -> tuple[
 
 def _patches(out: _Writer, x: str, layer: layers.SignalPatches | layers.TokenConv, stage: Stage) -> str:
     if isinstance(layer, layers.TokenConv):
-        return out.token_conv(x, layer, layer.weight, layer.bias)
-    order = _by_channel(stage)
-    flat = out.reshape(x, -1, math.prod(SIGNAL_SHAPE))
-    tokens = out.node("Gemm", (layer.weight * layer.mask)[order], flat, layer.bias[order, None], transB=1)
-    return out.reshape(tokens, 1, stage.channels, stage.tokens, -1)
+        return out.token_conv(x, layer.weight, layer.bias, stride=2)
+    by_sample = out.node("Transpose", out.reshape(x, -1, math.prod(SIGNAL_SHAPE)), perm=[1, 0])
+    windows = out.node("Gather", by_sample, out.constant(layer.windows, np.int64), axis=0)
+    tokens = out.node("Transpose", out.node("MatMul", layer.weight, windows), perm=[1, 0, 2])
+    return out.staged(out.node("Add", tokens, layer.bias.T[:, :, None]), stage)
 
 
-def _by_channel(stage: Stage) -> Tensor:
-    """Where each value of a flat (channel, token) lies in a flat (token, channel)."""
-    return torch.arange(stage.tokens * stage.channels).view(stage.tokens, -1).T.flatten()
-
-
-def _sp_conv(out: _Writer, x: str, layer: layers.SpConv) -> str:
-    pointwise = out.pointwise(x, layer.pointwise.weight, layer.pointwise.bias)
-    filtered = out.node("MatMul", layer.filter.matrices()[None], pointwise)
-    local = out.token_conv(x, layer.depthwise, layer.depthwise.weight, layer.depthwise.bias)
-    return out.pointwise(out.node("Concat", filtered, local, axis=1), layer.project.weight, layer.project.bias)
+def _sp_conv(out: _Writer, x: str, layer: layers.SpConv, stage: Stage) -> str:
+    """Each half of the projection is applied to its own branch, so the concatenation becomes a sum."""
+    from_filtered, from_local = layer.project.weight.chunk(2, dim=1)
+    pointwise = out.staged(out.product(x, layer.pointwise.weight), stage)
+    filtered = out.product(out.node("MatMul", layer.filter.matrices()[None], pointwise), from_filtered)
+    bias = layer(torch.zeros(1, stage.tokens, stage.channels))[0, 0]  # all three biases, as they reach the output
+    local = out.token_conv(x, from_local[:, :, None, None] * layer.depthwise.weight[:, 0], bias)
+    return out.node("Add", out.staged(filtered, stage), local)
 
 
 def _attention(out: _Writer, x: str, layer: layers.Attention, stage: Stage) -> str:
+    """The keys' bias cancels in the softmax, and the values' passes straight through to the projection."""
     size = stage.channels // stage.heads
+    (query, key, value), (query_bias, _, value_bias) = layer.qkv.weight.chunk(3), layer.qkv.bias.chunk(3)
 
-    def heads(part: int, scale: float = 1) -> str:
-        projected = out.pointwise(x, layer.qkv.weight.chunk(3)[part] * scale, layer.qkv.bias.chunk(3)[part] * scale)
-        by_pulse = out.node("Transpose", out.reshape(projected, stage.channels * stage.tokens, -1), perm=[1, 0])
-        return out.reshape(by_pulse, -1, size, stage.tokens)
+    def heads(*projection: Tensor) -> str:
+        projected = out.reshape(out.product(x, *projection), stage.channels * stage.tokens, -1)
+        return out.reshape(out.node("Transpose", projected, perm=[1, 0]), -1, size, stage.tokens)
 
-    scores = out.node("MatMul", out.node("Transpose", heads(0, size**-0.5), perm=[0, 2, 1]), heads(1))
-    weights = out.node("Transpose", out.node("Softmax", scores, axis=2), perm=[0, 2, 1])
-    attended = out.reshape(out.node("MatMul", heads(2), weights), -1, stage.channels * stage.tokens)
-    by_channel = out.reshape(out.node("Transpose", attended, perm=[1, 0]), 1, stage.channels, stage.tokens, -1)
-    return out.pointwise(by_channel, layer.project.weight, layer.project.bias)
+    queries = out.node("Transpose", heads(query / size**0.5, query_bias / size**0.5), perm=[0, 2, 1])
+    weights = out.node("Softmax", out.node("MatMul", queries, heads(key)), axis=2)
+    attended = out.node("MatMul", heads(value), out.node("Transpose", weights, perm=[0, 2, 1]))
+    by_channel = out.node("Transpose", out.reshape(attended, -1, stage.channels * stage.tokens), perm=[1, 0])
+    return out.staged(out.product(by_channel, layer.project.weight, layer.project(value_bias)), stage)
 
 
 def _mlp(out: _Writer, x: str, layer: layers.InverseResidualMlp) -> str:
     x = out.gelu(out.pointwise(x, *_folded(layer.expand.weight, layer.expand.bias, layer.expand_norm)))
     with_shortcut = layer.depthwise.weight + torch.tensor([[0.0], [1.0], [0.0]])
-    x = out.token_conv(x, layer.depthwise, *_folded(with_shortcut, layer.depthwise.bias, layer.depthwise_norm))
+    weight, bias = _folded(with_shortcut, layer.depthwise.bias, layer.depthwise_norm)
+    x = out.token_conv(x, weight, bias, groups=len(weight))
     return out.pointwise(out.gelu(x), layer.reduce.weight, layer.reduce.bias)
 
 
@@ -119,7 +125,11 @@ def _stage(out: _Writer, x: str, layer: layers.EncoderStage) -> str:
     stage, mixer = layer.stage, layer.mixer
     x = _patches(out, x, layer.patches, stage)
     normal = out.normalised(x, stage)
-    mixed = _sp_conv(out, normal, mixer) if isinstance(mixer, layers.SpConv) else _attention(out, normal, mixer, stage)
+    mixed = (
+        _sp_conv(out, normal, mixer, stage)
+        if isinstance(mixer, layers.SpConv)
+        else _attention(out, normal, mixer, stage)
+    )
     x = out.node("Add", x, mixed)
     return out.node("Add", x, _mlp(out, out.normalised(x, stage), layer.mlp))
 
@@ -132,7 +142,8 @@ def write_graph(network: layers.PulseFormer, dtype: type[np.floating[Any]] = np.
         x = _stage(out, x, layer)
     last, head = layer.stage, network.head
     flat = out.reshape(out.normalised(x, last), head.in_features, -1)
-    logits = out.node("Gemm", flat, head.weight[:, _by_channel(last)], head.bias, transA=1, transB=1)
+    by_channel = torch.unflatten(head.weight, 1, (last.tokens, last.channels)).mT.flatten(1)
+    logits = out.node("Gemm", flat, by_channel, head.bias, transA=1, transB=1)
     out.nodes.append(helper.make_node("Cast", [logits], [OUTPUT], OUTPUT, to=TensorProto.FLOAT))
     graph = helper.make_graph(
         out.nodes,

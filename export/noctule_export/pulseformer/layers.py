@@ -35,21 +35,21 @@ class TokenBatchNorm(nn.BatchNorm1d):
 class SignalPatches(nn.Module):
     """The first patch embedding. Segments overlap by half, and each has weights of its own (equation 10)."""
 
-    mask: Tensor
+    windows: Tensor  # (token, value): where each segment's values lie in the flat signal
 
     def __init__(self, stage: Stage) -> None:
         super().__init__()
         parts, length = SIGNAL_SHAPE
-        stride = length / stage.tokens
-        centres = (torch.arange(stage.tokens) + 0.5) * stride
-        inside = (torch.arange(length) + 0.5 - centres[:, None]).abs() <= stride
-        self.register_buffer("mask", inside.repeat(1, parts).repeat_interleave(stage.channels, 0).float())
-        self.weight = nn.Parameter(torch.randn(self.mask.shape) / self.mask.sum(1, keepdim=True).sqrt())
-        self.bias = nn.Parameter(torch.zeros(len(self.mask)))
-        self.shape = (stage.tokens, stage.channels)
+        width = 2 * length // stage.tokens
+        starts = torch.linspace(0, length - width, stage.tokens).round().long()
+        offsets = torch.arange(parts)[:, None] * length + torch.arange(width)
+        self.register_buffer("windows", starts[:, None] + offsets.flatten())
+        self.weight = nn.Parameter(torch.randn(stage.tokens, stage.channels, parts * width) / (parts * width) ** 0.5)
+        self.bias = nn.Parameter(torch.zeros(stage.tokens, stage.channels))
 
     def forward(self, signal: Tensor) -> Tensor:
-        return functional.linear(signal.flatten(1), self.weight * self.mask, self.bias).view(-1, *self.shape)
+        segments = signal.flatten(1).T.contiguous()[self.windows]
+        return (self.weight @ segments).permute(2, 0, 1).contiguous() + self.bias
 
 
 class SpectralFilter(nn.Module):
@@ -61,7 +61,7 @@ class SpectralFilter(nn.Module):
         self.gains = nn.Parameter(torch.randn(stage.tokens // 2 + 1, stage.heads, 1, 2) / 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        spectrum = torch.fft.rfft(x.unflatten(2, (self.stage.heads, -1)), dim=1)
+        spectrum = torch.fft.rfft(torch.unflatten(x, 2, (self.stage.heads, -1)), dim=1)
         filtered: Tensor = torch.fft.irfft(spectrum * torch.view_as_complex(self.gains), self.stage.tokens, dim=1)
         return filtered.flatten(2)
 
@@ -138,9 +138,10 @@ class EncoderStage(nn.Module):
 class PulseFormer(nn.Module):
     def __init__(self, stages: Sequence[Stage], label_count: int) -> None:
         super().__init__()
-        self.stages = nn.Sequential(*map(EncoderStage, stages, [None, *stages]))
+        self.stages = list(map(EncoderStage, stages, [None, *stages]))
+        self.body = nn.Sequential(*self.stages)
         self.head = nn.Linear(stages[-1].tokens * stages[-1].channels, label_count)
 
     def forward(self, signal: Tensor) -> Tensor:
-        logits: Tensor = self.head(normalised(self.stages(signal)).flatten(1))
+        logits: Tensor = self.head(normalised(self.body(signal)).flatten(1))
         return logits

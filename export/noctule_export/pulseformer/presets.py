@@ -32,5 +32,5 @@ PRESETS = {
         ),
         max_steps=1500,
     ),
-    "compact": Preset("compact", (Stage(16, 8, 2, "spectral"), Stage(32, 4, 2, "attention")), max_steps=3000),
+    "compact": Preset("compact", (Stage(8, 8, 2, "spectral"), Stage(16, 4, 2, "attention")), max_steps=5000),
 }

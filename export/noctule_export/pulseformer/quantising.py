@@ -13,7 +13,7 @@ from onnxruntime.quantization import QuantFormat, QuantType, quantize_static
 from noctule.engines.network import INPUT
 
 _BATCH = 128
-# Only convolutions: the first projection and the norms' means are too sensitive, and the rest is little work.
+# Only convolutions: they hold most of the weights, and the front end's values and the norms must stay in floats.
 _QUANTISED = ["Conv"]
 
 

@@ -1,6 +1,6 @@
 """From labelled pulses to a calibrated, exported network."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from noctule.bundle import Bundle
+from noctule.bundle import Bundle, Feature
 from noctule.engines.judging import restricted
 from noctule.engines.network import Network
+from noctule.model import Model
 from noctule.pdw import Pdws
 from noctule_export.pulseformer import examples
 from noctule_export.pulseformer.export import export
@@ -21,17 +22,17 @@ _SHARPNESS_RANGE = (0.1, 2.0)
 _FEWEST_CONTESTED = 20
 
 
-def train_network(bundle: Bundle, pdws: Pdws, preset: Preset, seed: int, features: Collection[str]) -> Network:
+def train_network(bundle: Bundle, pdws: Pdws, preset: Preset, seed: int, features: Sequence[Feature]) -> Network:
     """`pdws` are numbered by the bundle's labels."""
     rng, encode = np.random.default_rng(seed), Encoder(features)
     training, held_out = examples.split(pdws, rng)
     with repeatable(int(rng.integers(1 << 63))):
         network = fit(preset, encode, training, held_out, rng)
-        candidates = np.ones((len(held_out), len(pdws.names)), bool)  # CANDIDATES
+        candidates = Model(bundle).candidates(held_out)
         scale = sharpness(predict(network, encode, held_out), examples.labels_of(held_out), candidates)
         with torch.no_grad():
-            network.head.weight *= scale
-            network.head.bias *= scale
+            network.head.weight.mul_(scale)
+            network.head.bias.mul_(scale)
         return export(network, preset, encode, training, held_out)
 
 
