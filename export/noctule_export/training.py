@@ -26,7 +26,12 @@ from noctule_export.table.sample import Sample
 Progress = Callable[[str, float], None]  # the stage, and the share of the whole that is done
 
 
-def train(
+def train(pdws: Pdws, method: Method = "guided", *, seed: int = 0, **options: Any) -> Bundle:
+    """A bundle from any pulses, of which the labelled ones count. The options are those of `fit`."""
+    return fit(dataset.labelled([pdws], seed), method, seed=seed, **options)
+
+
+def fit(
     pdws: Pdws,
     method: Method = "guided",
     *,
@@ -35,10 +40,10 @@ def train(
     seed: int = 0,
     progress: Progress = lambda stage, done: None,
 ) -> Bundle:
-    """The same pulses and seed give the same bundle."""
+    """A bundle from `dataset.labelled` pulses. The same pulses and seed give the same bundle."""
     if method == "gd" and features and len(set(features)) != 2:
         raise InputError("--method gd works in exactly two features; hypgd takes any number")
-    sample = dataset.split(dataset.labelled([pdws], seed), features)
+    sample = dataset.split(pdws, features)
     rng = np.random.default_rng([seed, 3])
     progress("Finding the gates", 0.0)
     gates = find_gates(sample, sample.emitter_axes if method == "guided" else [RF, PD])
@@ -75,7 +80,7 @@ def train(
 def _guided_tree(
     sample: Sample, gates: Gates, depth: int | None, rng: np.random.Generator, progress: Callable[[float], None]
 ) -> Node:
-    root = guided.guided_divide(sample, gates, min(depth or guided.MAX_DEPTH, guided.MAX_DEPTH), rng, progress)
+    root = guided.guided_divide(sample, gates, guided.MAX_DEPTH if depth is None else max(depth, 1), rng, progress)
     particles = Particles(_stored_particles(root, sample.labels), sample.labels)
     if particles.tree.reads_doa and not findings.rests_on(particles.label, particles.zone, sample, "doa", rng):
         # A bundle that reads DOA refuses every source without it, which is too much to pay for next to nothing.

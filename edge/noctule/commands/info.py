@@ -11,6 +11,7 @@ import click
 from noctule.commands.options import read_options
 from noctule.commands.progress import with_progress
 from noctule.errors import EXIT_DATA_LOST
+from noctule.text import printable
 
 if TYPE_CHECKING:
     from noctule.files import ReadOptions
@@ -58,4 +59,4 @@ def _text(value: Any) -> str:
         return ", ".join(f"{_text(key)} {_text(item)}" for key, item in value.items())
     if isinstance(value, float):
         return f"{value:.9g}"
-    return "".join(sign if sign.isprintable() else ascii(sign)[1:-1] for sign in str(value))
+    return printable(str(value))

@@ -1,0 +1,31 @@
+"""Boxes in RF, PD and DOA, and which of them each pulse belongs to."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noctule.native import ffi, lib, pointer
+from noctule.pdw import Pdws
+from noctule.tracking.counting import Floats
+
+BOX = np.dtype([("centre", float, 3), ("half", float, 3), ("rate", float), ("owner", np.intp), ("idle_s", float)])
+
+Boxes = NDArray[Any]
+
+
+def enclose(boxes: Boxes, pdws: Pdws, stretch: tuple[float, float, float] = (1, 1, 1)) -> NDArray[np.uint16]:
+    """Each pulse's box, or len(boxes). Where boxes overlap, the one whose pulses lie denser there wins."""
+    half = boxes["half"] * stretch
+    cost = np.log(half).sum(axis=1) - np.log(boxes["rate"] + 1e-9)
+    packed = np.column_stack([boxes["centre"], 1 / half, cost]).astype(np.float32)
+    found = np.empty(len(pdws), np.uint16)
+    lib.nt_enclose(pdws.c, ffi.from_buffer("nt_box[]", packed), len(boxes), pointer(found))
+    return np.minimum(found, np.uint16(len(boxes)), out=found)
+
+
+def offsets(points: Floats, centres: Floats) -> Floats:
+    """points - centres, with DOA the short way round."""
+    offset = points - centres
+    offset[..., 2] = (offset[..., 2] + 180) % 360 - 180
+    return offset

@@ -1,0 +1,167 @@
+"""Which trained emitters are on air, and with how many pulses, from a window's counts in the footprints' cells.
+
+The counts are a mixture of the emitters' footprints and of noise. An emitter is believed only for pulses that neither
+noise nor the other emitters, drifted as far as they may, can explain. Look-alikes are then told apart by `lookalikes`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noctule.pdw import Pdws
+from noctule.table.footprints import Footprints
+from noctule.tracking.counting import TO_APPEAR, TO_RETURN, TO_STAY, Floats, belief, fading, spread_out, surplus, tally
+from noctule.tracking.lookalikes import LookAlikes
+from noctule.tracking.noise import Guards
+
+_MOST_STRAYS = 16_384  # that the noise is measured on
+_NOISE_MARGIN = 2.0  # noise may be this much denser in a gate than around it
+_OTHERS_MARGIN = 1.3
+_ROUNDS = 10
+_SECOND_SHARE = 0.1  # the least share of a cell at which a pulse's own label decides
+
+Flags = NDArray[np.bool_]
+
+
+class Finding(NamedTuple):
+    """For each label, then for each cell. `nobody` owns the pulses that no emitter on air accounts for."""
+
+    heard: Flags
+    pulses: Floats  # in this window, with those from before the emitter was believed
+    confidence: Floats
+    first: NDArray[np.uint16]
+    second: NDArray[np.uint16]
+    leftover: int
+
+
+class _Weighed(NamedTuple):
+    weights: Floats  # pulses of each emitter
+    evidence: Floats
+    excess: Floats  # pulses that only this emitter explains
+    others: Floats  # for each entry, the pulses of emitters outside its group
+    others_at_most: Floats
+
+
+class Presence:
+    def __init__(self, footprints: Footprints, nobody: int) -> None:
+        self._f = f = footprints
+        self._nobody = nobody
+        self._is_stray = np.ones(f.cells, bool)
+        self._is_stray[f.cell] = self._is_stray[-1] = False
+        self._guards = Guards(f, self._is_stray)
+        # A little of every emitter everywhere in its gates, so that it can own the pulses that drift takes there.
+        self._floor = 0.02 * self._normalised(f.reach) + 1e-6 * self._normalised(f.area)
+        self._shape = self._normalised(f.mass + self._floor)
+        self._groups = [LookAlikes(group, f.trained) for group in f.groups]
+        family = np.arange(f.labels)
+        for group in f.groups:
+            family[group.emitter] = group.emitter[0]
+        self._family_cell = np.unique(family[f.emitter] * f.cells + f.cell, return_inverse=True)[1]
+        self._entries_of = [np.flatnonzero(np.isin(f.emitter, group.emitter)) for group in f.groups]
+
+        self._counts, self._guard_counts, self._strays, self._stray_weight = (
+            np.zeros(f.cells),
+            self._guards.none,
+            0.0,
+            1.0,
+        )
+        self._waiting = np.zeros(f.labels)  # pulses of emitters that are not yet believed
+        self._needed = np.full(f.labels, TO_APPEAR)
+        self._on = np.zeros(f.labels, bool)
+
+    def forget(self, label: int) -> None:
+        """The emitter has fallen silent, and its old pulses must not bring it back."""
+        self._counts[self._f.cell[self._f.emitter == label]] = 0
+        self._on[label], self._waiting[label], self._needed[label] = False, 0, TO_RETURN
+
+    def update(self, pdws: Pdws, cell: NDArray[np.uint16], seconds: float, last: bool) -> Finding:
+        """Judge the pulses of the latest `seconds`. After the `last` there will be no more evidence to wait for."""
+        f, kept = self._f, fading(seconds)
+        counts = tally(cell, f.cells)
+        self._counts = self._counts * kept + counts
+        noise, past_noise = self._noise(pdws, cell, counts[self._is_stray].sum(), kept)
+
+        now = self._weigh(counts, noise)
+        heard = now.evidence >= np.where(self._on, TO_STAY, self._needed)
+        evidence = now.evidence
+        if (unproven := ~heard & ~self._on & (now.excess > 0)).any():
+            past = self._weigh(self._counts, past_noise).evidence
+            heard |= unproven & (past >= self._needed)
+            evidence = np.where(unproven, past, evidence)
+        confidence = belief(evidence + np.where(self._on, TO_STAY, -self._needed / 2))
+
+        expected = (now.weights * heard)[f.emitter] * self._shape
+        waiting = now.excess.copy()
+        for group, entries in zip(self._groups, self._entries_of, strict=True):
+            members = sorted(group.members)
+            if heard[members].any():
+                cells, others = group.group.cells, np.zeros((2, f.cells))
+                others[:, f.cell[entries]] = now.others[entries], now.others_at_most[entries]
+                doubt = others[1] - others[0] + noise
+                verdict = group.update(counts[cells], (others[0] + noise)[cells], doubt[cells], seconds, last)
+                heard[members], waiting[members], expected[entries] = False, 0, 0
+                for emitter, pulses in verdict.expected.items():
+                    own = entries[f.emitter[entries] == emitter]
+                    expected[own] = pulses[cells.searchsorted(f.cell[own])] + pulses.sum() * self._floor[own]
+                    heard[emitter] = emitter not in verdict.undecided and pulses.any()
+                    confidence[emitter] = min(confidence[members].max(), verdict.confidence[emitter])
+            else:
+                waiting[members] /= max(np.count_nonzero(waiting[members]), 1)
+
+        share = expected / (np.bincount(f.cell, expected, f.cells) + noise + 1e-300)[f.cell]
+        pulses = np.bincount(f.emitter, share * counts[f.cell], f.labels)
+        self._waiting = self._waiting * kept + np.where(pulses > 0, pulses, waiting)
+        pulses, self._waiting = self._waiting * heard, self._waiting * ~heard
+        self._on |= heard
+        first, second = self._owners(share)
+        return Finding(heard, pulses, confidence, first, second, int(counts[first == self._nobody].sum()))
+
+    def _normalised(self, values: Floats) -> Floats:
+        return values / (np.bincount(self._f.emitter, values, self._f.labels) + 1e-300)[self._f.emitter]
+
+    def _noise(self, pdws: Pdws, cell: NDArray[np.uint16], strays: float, kept: float) -> tuple[Floats, Floats]:
+        """The stray pulses to expect in each cell: in this window, and in the remembered counts."""
+        self._guard_counts, self._strays = self._guard_counts * kept, self._strays * kept + strays
+        now, past = np.zeros((2, self._f.cells))
+        if strays:
+            rows = spread_out(len(cell), int(len(cell) * _MOST_STRAYS / strays))
+            rows = rows[self._is_stray[cell[rows]]]
+            self._stray_weight = strays / max(len(rows), 1)
+            self._guard_counts += self._guards.count(pdws[rows]) * self._stray_weight
+        if self._strays > 0.5:
+            in_gates = self._guards.expected(self._guard_counts, self._stray_weight)
+            np.maximum.at(past, self._f.cell, in_gates[self._f.gate] * self._f.area)
+            now = past * (strays / self._strays)
+        return now, past
+
+    def _weigh(self, counts: Floats, noise: Floats) -> _Weighed:
+        f, seen, noise = self._f, counts[self._f.cell], noise[self._f.cell]
+        weights = np.bincount(f.emitter, seen, f.labels)
+        for _ in range(_ROUNDS):  # expectation-maximisation
+            expected = weights[f.emitter] * self._shape
+            total = np.bincount(f.cell, expected, f.cells)[f.cell] + noise + 1e-300
+            weights = np.bincount(f.emitter, expected / total * seen, f.labels)
+
+        def from_others(values: Floats) -> Floats:
+            in_cell: Floats = np.bincount(f.cell, values, f.cells)[f.cell]
+            return (in_cell - np.bincount(self._family_cell, values)[self._family_cell]).clip(0)
+
+        expected = weights[f.emitter] * self._shape
+        at_most = _OTHERS_MARGIN * from_others(weights[f.emitter] * np.maximum(f.reach, self._shape))
+        rival = at_most + _NOISE_MARGIN * noise
+        clear = expected > rival / 2
+        own, due = (np.bincount(f.emitter, values * clear, f.labels) for values in (seen, rival))
+        return _Weighed(weights, surplus(own, due), (own - due).clip(0), from_others(expected), at_most)
+
+    def _owners(self, share: Floats) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
+        """The two emitters with the greatest share of each cell."""
+        f = self._f
+        first = np.full(f.cells, self._nobody, np.uint16)
+        order = np.argsort(share, kind="stable")
+        order = order[(np.bincount(f.cell, share, f.cells)[f.cell[order]] > 0.5) & (share[order] > 0)]
+        first[f.cell[order]] = f.emitter[order]  # of repeated indices, the last is written
+        second = first.copy()
+        order = order[(f.emitter[order] != first[f.cell[order]]) & (share[order] >= _SECOND_SHARE)]
+        second[f.cell[order]] = f.emitter[order]
+        return first, second
