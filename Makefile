@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find native -type f)
 
-.PHONY: demo test test-tensorrt lint bench
+.PHONY: demo test test-tensorrt lint bench sanitize fuzz
 
 demo: $(VENV)/.plain
 	$(BIN)/noctule demo
@@ -24,6 +24,35 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests of all C code, under ASan and UBSan. Python itself never frees some memory, so leaks are not checked.
+C_TESTS = $(wildcard tests/live tests/replay tests/fuzz tests/table tests/tracking tests/test_model.py tests/engines/test_frontend.py)
+SANITIZERS := -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+SANITIZED := ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc
+
+sanitize: instrumented-sanitize
+	$(SANITIZED) LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		build/sanitize/bin/python -m pytest -q --capture=sys $(C_TESTS)
+
+# Needs clang. Findings go to tests/fuzz/findings.
+FUZZ_TARGETS ?= stream capture bundle downlink
+FUZZ_SECONDS ?= 600
+
+fuzz: instrumented-fuzz
+	$(BIN)/pip install -q --group fuzz
+	set -e; runtime=$$($(BIN)/python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so; \
+	for target in $(FUZZ_TARGETS); do \
+		echo "== $$target"; $(SANITIZED) LD_PRELOAD=$$runtime build/fuzz/bin/python tests/fuzz/run.py $$target $(FUZZ_SECONDS); \
+	done
+
+# An environment with its own build of Noctule, and the usual one's libraries. Atheris cannot trace an editable install.
+instrumented-sanitize: COMPILER := CC=gcc CFLAGS='$(SANITIZERS)'
+instrumented-fuzz: COMPILER := CC=clang CFLAGS='$(SANITIZERS) -fsanitize=fuzzer-no-link'
+instrumented-%: $(VENV)/.dev
+	$(BIN)/python -m venv --clear --without-pip build/$*
+	$(COMPILER) $(BIN)/pip --python build/$*/bin/python install -q --no-deps -Ccmake.build-type=Debug .
+	$(BIN)/python -c 'import sys; print(*(path for path in sys.path if path.endswith("site-packages")), sep="\n")' \
+		> $$(echo build/$*/lib/*/site-packages)/libraries.pth
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/run_all.py

@@ -50,15 +50,18 @@ static int receive_batch(nt_decoder *decoder, int socket, batch *in)
 {
     for (int i = 0; i < BATCH; i++) {
         in->vectors[i] = (struct iovec){in->bytes[i], sizeof in->bytes[i]};
-        in->headers[i].msg_hdr = (struct msghdr){
-            .msg_iov = &in->vectors[i], .msg_iovlen = 1, .msg_control = in->controls[i], .msg_controllen = sizeof in->controls[i]};
+        in->headers[i].msg_hdr = (struct msghdr){.msg_iov = &in->vectors[i],
+                                                 .msg_iovlen = 1,
+                                                 .msg_control = in->controls[i],
+                                                 .msg_controllen = sizeof in->controls[i]};
     }
     int count = recvmmsg(socket, in->headers, BATCH, MSG_DONTWAIT, NULL);
     if (count < 0)
         return errno == EAGAIN || errno == EINTR || errno == ENOMEM ? 0 : -1;
     double now = monotonic();
     for (int i = 0; i < count; i++)
-        nt_decoder_feed_datagram(decoder, in->bytes[i], in->headers[i].msg_len, overflows_before(&in->headers[i].msg_hdr), now);
+        nt_decoder_feed_datagram(decoder, in->bytes[i], in->headers[i].msg_len,
+                                 overflows_before(&in->headers[i].msg_hdr), now);
     return count;
 }
 

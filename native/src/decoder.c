@@ -13,7 +13,14 @@ nt_decoder *nt_decoder_create(const nt_profile *profile, size_t capacity)
         return NULL;
     }
     float *rf = (float *)(toa + capacity);
-    decoder->queue = (queue){capacity, 0, 0, toa, rf, rf + capacity, rf + 2 * capacity, rf + 3 * capacity,
+    decoder->queue = (queue){capacity,
+                             0,
+                             0,
+                             toa,
+                             rf,
+                             rf + capacity,
+                             rf + 2 * capacity,
+                             rf + 3 * capacity,
                              profile->doa.size && !profile->has_doa.size};
     decoder->profile = *profile;
     decoder->framing.in_step = true;

@@ -18,8 +18,8 @@ enum {
 typedef struct {
     uint8_t held[HOLD_SIZE]; /* bytes that wait for more */
     size_t held_size;
-    bool in_step;     /* the next byte follows a good frame */
-    bool seen;        /* there has been a frame, */
+    bool in_step;      /* the next byte follows a good frame */
+    bool seen;         /* there has been a frame, */
     uint64_t last_toa; /* with this raw TOA */
 } framing;
 

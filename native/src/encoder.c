@@ -14,8 +14,14 @@ static inline void store_raw(const nt_profile *profile, const nt_field *field, u
 
 static inline uint64_t float_raw(const nt_field *field, double number)
 {
-    union { float value; uint32_t raw; } narrow = {(float)number};
-    union { double value; uint64_t raw; } wide = {number};
+    union {
+        float value;
+        uint32_t raw;
+    } narrow = {(float)number};
+    union {
+        double value;
+        uint64_t raw;
+    } wide = {number};
     return field->size == 4 ? narrow.raw : wide.raw;
 }
 
@@ -68,7 +74,8 @@ static int64_t store_base(const nt_profile *profile, uint8_t *base, int64_t ns)
 }
 
 /* Returns false, having written nothing, if `may_refuse` and the TOA is too far from the frame's. */
-static inline bool store_record(nt_encoder *encoder, const nt_pulses *pulses, size_t i, uint8_t *record, int64_t base_ns, bool may_refuse)
+static inline bool store_record(nt_encoder *encoder, const nt_pulses *pulses, size_t i, uint8_t *record,
+                                int64_t base_ns, bool may_refuse)
 {
     const nt_profile *profile = &encoder->profile;
     if (profile->toa_base.size && !profile->toa_base_in_header)
@@ -96,13 +103,15 @@ static inline bool store_record(nt_encoder *encoder, const nt_pulses *pulses, si
 }
 
 /* Writes a frame of the pulses from *next on, moves *next past them, and returns the frame's size. */
-static size_t store_frame(nt_encoder *encoder, const crc_tables *crc, const nt_pulses *pulses, const int64_t *due, size_t *next, uint8_t *frame)
+static size_t store_frame(nt_encoder *encoder, const crc_tables *crc, const nt_pulses *pulses, const int64_t *due,
+                          size_t *next, uint8_t *frame)
 {
     const nt_profile *profile = &encoder->profile;
     bool counted = profile->count.size;
     size_t first = *next, records = 0;
     memset(frame, 0, profile->header_size);
-    int64_t base_ns = profile->toa_base_in_header && first < pulses->count ? store_base(profile, frame, pulses->toa[first]) : 0;
+    int64_t base_ns =
+        profile->toa_base_in_header && first < pulses->count ? store_base(profile, frame, pulses->toa[first]) : 0;
     for (; records < encoder->frame_records && first + records < pulses->count; records++) {
         uint8_t *record = frame + profile->header_size + records * profile->record_size;
         bool may_close = counted && records;
@@ -141,7 +150,8 @@ size_t nt_encode(nt_encoder *encoder, const nt_pulses *pulses, const int64_t *du
         size_t start = written, first = next;
         do
             written += store_frame(encoder, &crc, pulses, due, &next, bytes + written);
-        while (next < pulses->count && written - start + largest <= encoder->packet_size && due[next] - due[first] <= encoder->packet_span);
+        while (next < pulses->count && written - start + largest <= encoder->packet_size &&
+               due[next] - due[first] <= encoder->packet_span);
         byte_ends[packets] = (int64_t)written;
         pulse_ends[packets++] = (int64_t)next;
     } while (next < pulses->count);

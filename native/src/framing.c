@@ -22,8 +22,8 @@ finding nt_inspect(const nt_decoder *decoder, const uint8_t *at, size_t size, si
     }
     const nt_checksum *checksum = &profile->checksum;
     size_t end = profile->header_size + *records * profile->record_size;
-    if (checksum->size && nt_checksum_of(checksum, &decoder->crc, at, end) !=
-                              load_word(at + end, checksum->size, checksum->big_endian))
+    if (checksum->size &&
+        nt_checksum_of(checksum, &decoder->crc, at, end) != load_word(at + end, checksum->size, checksum->big_endian))
         return BAD_CHECKSUM;
     return FRAME;
 }

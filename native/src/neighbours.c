@@ -41,7 +41,10 @@ static double distance_from_last(const nt_decoder *decoder, const uint8_t *frame
     return decoder->framing.seen && fabs(step) <= CLOSE_NS && (step > 0 || toa >= last / 2) ? fabs(step) : INFINITY;
 }
 
-static bool follows_last(const nt_decoder *decoder, const uint8_t *frame) { return isfinite(distance_from_last(decoder, frame)); }
+static bool follows_last(const nt_decoder *decoder, const uint8_t *frame)
+{
+    return isfinite(distance_from_last(decoder, frame));
+}
 
 static bool like_a_pulse(const nt_profile *profile, const uint8_t *frame)
 {
@@ -156,7 +159,8 @@ static finding judge_bare(const nt_decoder *decoder, const uint8_t *at, size_t s
     double distance = distance_from_last(decoder, at);
     if (distance > ORDINARY_GAP_NS && starts_inside(decoder, at, size, length, distance))
         return NO_FRAME;
-    return isfinite(distance) ? judge_ending(decoder, at, size, length, end) : judge_jump(decoder, at, size, length, end);
+    return isfinite(distance) ? judge_ending(decoder, at, size, length, end)
+                              : judge_jump(decoder, at, size, length, end);
 }
 
 finding nt_corroborate(nt_decoder *decoder, const uint8_t *at, size_t size, size_t records, horizon end)

@@ -40,7 +40,8 @@ static int64_t unwrap(toa_counter *clock, const nt_field *field, uint64_t raw)
 }
 
 /* Adds a TOA field to `ns`: as a counter that wraps if there is a `clock`, else as an offset. False if it is no time. */
-static inline bool add_time(const nt_profile *profile, const nt_field *field, const uint8_t *base, toa_counter *clock, uint64_t *ns)
+static inline bool add_time(const nt_profile *profile, const nt_field *field, const uint8_t *base, toa_counter *clock,
+                            uint64_t *ns)
 {
     uint64_t raw = load_raw(profile, field, base);
     if (field->type == NT_FLOAT) {
@@ -77,13 +78,15 @@ void nt_queue_records(nt_decoder *decoder, const uint8_t *frame, size_t records)
     out->has_doa = has_doa || (out->has_doa && out->count);
 
     uint64_t frame_ns = 0;
-    bool timed = !profile->toa_base_in_header || add_time(profile, &profile->toa_base, frame, &decoder->clock, &frame_ns);
+    bool timed =
+        !profile->toa_base_in_header || add_time(profile, &profile->toa_base, frame, &decoder->clock, &frame_ns);
     bool base_in_record = profile->toa_base.size && !profile->toa_base_in_header;
     toa_counter *clock = profile->toa_base.size ? NULL : &decoder->clock;
     size_t kept = 0, tail = out->head + out->count;
-    for (const uint8_t *record = frame + profile->header_size, *end = record + records * profile->record_size; record < end;
-         record += profile->record_size) {
-        float rf = (float)load_value(profile, &profile->rf, record), pd = (float)load_value(profile, &profile->pd, record);
+    for (const uint8_t *record = frame + profile->header_size, *end = record + records * profile->record_size;
+         record < end; record += profile->record_size) {
+        float rf = (float)load_value(profile, &profile->rf, record),
+              pd = (float)load_value(profile, &profile->pd, record);
         uint64_t ns = frame_ns;
         if (!timed || !(rf > 0 && rf < INFINITY && pd > 0 && pd < INFINITY) ||
             (profile->valid.size && load_raw(profile, &profile->valid, record) != profile->valid.special) ||

@@ -6,7 +6,7 @@
 
 #define NEAR_FRAMES 64         /* a gap up to this size is always taken as loss */
 #define MOST_PULSES_PER_S 20e6 /* a gap that needs a higher rate than this is a restart */
-#define REPEAT_WITHIN_S 0.25   /* with no stream number, the same bytes after such a silence are a capture played again */
+#define REPEAT_WITHIN_S 0.25 /* with no stream number, the same bytes after such a silence are a capture played again */
 
 static uint64_t smaller(uint64_t a, uint64_t b) { return a < b ? a : b; }
 
@@ -28,7 +28,10 @@ static bool remembered(const sequencing *state, uint64_t print)
     return found;
 }
 
-static void remember(sequencing *state, uint64_t print) { state->prints[state->print_count++ % REMEMBERED_FRAMES] = print; }
+static void remember(sequencing *state, uint64_t print)
+{
+    state->prints[state->print_count++ % REMEMBERED_FRAMES] = print;
+}
 
 /* Returns the seconds since the last call. */
 static double hear(nt_decoder *decoder)
@@ -84,7 +87,8 @@ static uint64_t count_gap(nt_decoder *decoder, gap missing)
 {
     sequencing *state = &decoder->sequence;
     uint64_t pulses = missing.size * missing.weight;
-    uint64_t largest = state->overflow.largest > decoder->profile.records ? state->overflow.largest : decoder->profile.records;
+    uint64_t largest =
+        state->overflow.largest > decoder->profile.records ? state->overflow.largest : decoder->profile.records;
     uint64_t overflowed = smaller(pulses, state->overflow.datagrams * largest);
     decoder->counts.dropped += overflowed - smaller(state->overflow.guessed, decoder->counts.dropped);
     decoder->counts.lost += pulses - overflowed;
@@ -103,7 +107,8 @@ static bool fill_gap(nt_decoder *decoder, uint64_t number, uint64_t size, uint64
             continue;
         state->gaps[i].size = before;
         keep_gap(state, (gap){number + size, found.size - before - size, found.weight});
-        uint64_t *counted = decoder->counts.lost >= size * found.weight ? &decoder->counts.lost : &decoder->counts.dropped;
+        uint64_t *counted =
+            decoder->counts.lost >= size * found.weight ? &decoder->counts.lost : &decoder->counts.dropped;
         *counted -= smaller(*counted, size * found.weight);
         return true;
     }
@@ -143,7 +148,8 @@ static void review_leap(nt_decoder *decoder, uint64_t number, uint64_t near, uin
 static void leap(nt_decoder *decoder, gap missing, uint64_t number, uint64_t size, double silence)
 {
     sequencing *state = &decoder->sequence;
-    bool restart = number < state->next || (double)missing.size * (double)missing.weight > (silence + 1) * MOST_PULSES_PER_S;
+    bool restart =
+        number < state->next || (double)missing.size * (double)missing.weight > (silence + 1) * MOST_PULSES_PER_S;
     state->leap.open = restart || !decoder->profile.checksum.size;
     state->leap.restart = restart;
     state->leap.next = state->next;

@@ -55,8 +55,14 @@ static inline double raw_number(const nt_field *field, uint64_t raw)
 {
     if (field->type != NT_FLOAT)
         return field->type == NT_SIGNED ? (double)sign_extend(raw, field->bits) : (double)raw;
-    union { uint32_t raw; float value; } narrow = {(uint32_t)raw};
-    union { uint64_t raw; double value; } wide = {raw};
+    union {
+        uint32_t raw;
+        float value;
+    } narrow = {(uint32_t)raw};
+    union {
+        uint64_t raw;
+        double value;
+    } wide = {raw};
     return field->size == 4 ? narrow.value : wide.value;
 }
 

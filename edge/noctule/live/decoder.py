@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from noctule.live.profile import Profile, load_profile
+from noctule.live.profile import LARGEST_FRAME, Profile, load_profile
 from noctule.native import ffi, lib, pointer
 from noctule.pdw import Pdws
 
@@ -38,22 +38,24 @@ class Counts:
 class Decoder:
     """Use `feed`; or `put` on one thread and `take` on another, with a queue between that sheds when full."""
 
-    def __init__(self, profile: str | os.PathLike[str] | Profile = "noctule") -> None:
+    def __init__(self, profile: str | os.PathLike[str] | Profile = "noctule", capacity: int = QUEUE_PULSES) -> None:
+        assert capacity.bit_count() == 1 and capacity > 2 * LARGEST_FRAME
+        self._capacity = capacity
         self.profile = load_profile(profile)
-        created = lib.nt_decoder_create(self.profile.c(), QUEUE_PULSES)
+        created = lib.nt_decoder_create(self.profile.c(), capacity)
         if not created:
             raise MemoryError
         self.c = ffi.gc(created, lib.nt_decoder_destroy)
 
     def feed(self, data: bytes | memoryview, *, last: bool = False) -> Pdws:
         """The pulses that the stream's next bytes complete. After the `last`, nothing is held back."""
-        step = QUEUE_PULSES // 2 * self.profile.record.bytes
+        step = self._capacity // 2 * self.profile.record.bytes
         blocks = []
         for start in range(0, len(data) or 1, step):
             self.put(memoryview(data)[start : start + step])
             if last and start + step >= len(data):
                 self.cut()
-            blocks.append(self.take())
+            blocks.append(self.take(self._capacity))
         return blocks[0] if len(blocks) == 1 else Pdws.concatenate(blocks)
 
     def put(self, data: bytes | memoryview) -> None:

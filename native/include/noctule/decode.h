@@ -40,8 +40,8 @@ typedef struct {
     uint64_t bytes, skipped_bytes, frames, bad_checksums, other_versions, restarts, socket_drops;
 } nt_stream_counts;
 
-/* Decodes into a queue of `capacity` pulses, a power of two, which sheds its oldest when full. One thread may feed it
- * while another takes from it. `now` is a monotonic clock in seconds. */
+/* Decodes into a queue of `capacity` pulses, a power of two from 2^17, which sheds its oldest when full. One thread may
+ * feed it while another takes from it. `now` is a monotonic clock in seconds. */
 typedef struct nt_decoder nt_decoder;
 
 nt_decoder *nt_decoder_create(const nt_profile *profile, size_t capacity); /* NULL without memory */
