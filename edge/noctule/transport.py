@@ -19,7 +19,7 @@ RECEIVE_BUFFER_BYTES = 32 << 20
 _READ_BYTES = 1 << 20
 _RETRY_S = 0.1
 _DIAL_S = 2.0  # then start afresh, because the kernel's own retries back off to minutes
-_SILENT_PEER_MS = 10_000
+_SILENT_PEER_S = 10.0
 _CLOSE_S = 1.0
 _IP_FREEBIND = 15  # Linux; the socket module lacks the name
 
@@ -199,8 +199,9 @@ class _Serial(Channel):
 
 
 class _Socket(Channel):
-    def __init__(self, url: Url) -> None:
+    def __init__(self, url: Url, silent_peer_s: float = _SILENT_PEER_S) -> None:
         super().__init__(url)
+        self._silent_peer_ms = round(silent_peer_s * 1e3)
         self.datagrams = url.scheme == "udp"
         self._kind = socket.SOCK_DGRAM if self.datagrams else socket.SOCK_STREAM
         try:
@@ -219,13 +220,13 @@ class _Socket(Channel):
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_NODELAY):
                 sock.setsockopt(socket.IPPROTO_TCP, option, 1)
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _SILENT_PEER_MS)
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, self._silent_peer_ms)
         return sock
 
 
 class _Dialler(_Socket):
-    def __init__(self, url: Url) -> None:
-        super().__init__(url)
+    def __init__(self, url: Url, silent_peer_s: float) -> None:
+        super().__init__(url, silent_peer_s)
         self._attempt: socket.socket | None = None
         self._give_up_at = 0.0
         self.handle()
@@ -314,8 +315,11 @@ def listen(url: Url, *, await_address: bool = False) -> Channel:
     return _Serial(url) if url.scheme == "serial" else _Listener(url, await_address)
 
 
-def connect(url: Url) -> Channel:
-    """Write a file, send to a UDP port, dial TCP, or open a serial port."""
+def connect(url: Url, *, silent_peer_s: float = _SILENT_PEER_S) -> Channel:
+    """Write a file, send to a UDP port, dial TCP, or open a serial port.
+
+    A TCP peer that has not answered for `silent_peer_s` is dialled again.
+    """
     if url.scheme == "file":
         return _File(url, "wb")
-    return _Serial(url) if url.scheme == "serial" else _Dialler(url)
+    return _Serial(url) if url.scheme == "serial" else _Dialler(url, silent_peer_s)

@@ -34,7 +34,10 @@ class LiveSource:
             raise InputError(f"{url}: a live source is udp://, tcp:// or serial://")
         self._url, self._profile = url, profile
         self._decoder = Decoder(profile)
-        self._channel = transport.connect(url) if url.scheme == "tcp" else transport.listen(url, await_address=True)
+        if url.scheme == "tcp":  # after a longer outage, a new connection is quicker than the old one's next retry
+            self._channel = transport.connect(url, silent_peer_s=STALL_S)
+        else:
+            self._channel = transport.listen(url, await_address=True)
         self.stalled = self._explained = False
         self._stalls = 0
         self._heard = self._decoder.counts

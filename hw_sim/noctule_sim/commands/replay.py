@@ -2,7 +2,6 @@
 
 import json
 import math
-import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -100,8 +99,6 @@ def replay(
         blocks = schedule.passes(reader, loop)
         blocks = schedule.limited(blocks, pulses) if pulses else blocks
         blocks = schedule.wrapping(blocks, toa_wrap) if toa_wrap else blocks
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: player.stop())
         player.play(map(analyzer.hear, blocks) if analyzer else blocks)
     tally = player.tally | ({"unheard": analyzer.unheard, "over_cap": analyzer.over_cap} if analyzer else {})
     click.echo(json.dumps(tally))

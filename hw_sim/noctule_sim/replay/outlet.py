@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 
 from noctule import transport
 from noctule.native import lib, pointer
@@ -9,18 +10,18 @@ from noctule.url import Url
 from noctule_sim.replay.encoder import Packets
 from noctule_sim.replay.pseudo_terminal import PseudoTerminal, is_ours_to_make
 
-WAIT_S = 0.1  # between looks at `stopping`
+_WAIT_S = 0.1  # between calls of `stopped`
 _LINE_BITS = 10  # a byte on a serial line, with its start and stop bits
 _LINE_CHUNK_S = 0.002
 _LINE_CATCH_UP_S = 0.01  # oversleeping by up to this much is made good, so that the line's rate is the baud rate
 
 
 class Outlet:
-    """Set `stopping`, as from a signal handler, to end every wait."""
+    """Every wait ends once `stopped` is true."""
 
-    def __init__(self, url: Url) -> None:
+    def __init__(self, url: Url, stopped: Callable[[], bool]) -> None:
         self.url = url
-        self.stopping = False
+        self.stopped = stopped
         self._line_free_at = 0.0
         self._channel = self._open()
 
@@ -30,14 +31,14 @@ class Outlet:
         return transport.listen(self.url) if self.url.scheme == "tcp" else transport.connect(self.url)
 
     def sleep_until(self, time_s: float) -> None:
-        while not self.stopping and (left := time_s - time.monotonic()) > 0:
-            time.sleep(min(left, WAIT_S))
+        while not self.stopped() and (left := time_s - time.monotonic()) > 0:
+            time.sleep(min(left, _WAIT_S))
 
     def await_reader(self, seconds: float = float("inf")) -> None:
         deadline = time.monotonic() + seconds
-        if not self._channel.handle(WAIT_S):
+        if not self._channel.handle(_WAIT_S):
             logging.getLogger("noctule").info("%s: waiting for a reader", self.url)
-        while not (self.stopping or self._channel.handle(WAIT_S) or time.monotonic() > deadline):
+        while not (self.stopped() or self._channel.handle(_WAIT_S) or time.monotonic() > deadline):
             pass
 
     def unplug(self, seconds: float) -> None:
@@ -59,9 +60,9 @@ class Outlet:
 
     def _write(self, data: bytes | memoryview) -> bool:
         channel = self._channel
-        while channel.handle() and not self.stopping:
-            if channel.write(data, WAIT_S):
-                while not channel.flush(WAIT_S) and channel.connected and not self.stopping:
+        while channel.handle() and not self.stopped():
+            if channel.write(data, _WAIT_S):
+                while not channel.flush(_WAIT_S) and channel.connected and not self.stopped():
                     pass
                 return channel.connected
         return False

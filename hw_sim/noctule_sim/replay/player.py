@@ -13,6 +13,7 @@ from noctule.atomic import replacing
 from noctule.errors import InputError
 from noctule.live.profile import Profile
 from noctule.pdw import Pdws
+from noctule.signals import stop_signals
 from noctule.url import Url
 from noctule_sim.replay.encoder import DATAGRAM_BYTES, Encoder, Packets
 from noctule_sim.replay.faults import Batch, Fate, Faults, Injector
@@ -50,7 +51,6 @@ class Player:
         )
         self._pacer = Pacer(speed or 1)
         self._counts: Counter[str] = Counter()
-        self._outlet: Outlet | None = None
         self._origin = self._seconds = 0.0
         self._outage = 0
         self._warned_late = False
@@ -65,23 +65,17 @@ class Player:
             "seconds": self._seconds,
         }
 
-    def stop(self) -> None:
-        """End a live replay early; safe in a signal handler."""
-        if self._outlet is None:
-            raise KeyboardInterrupt
-        self._outlet.stopping = True
-
     def play(self, blocks: Iterable[Pdws]) -> None:
+        """A live replay also ends on SIGINT or SIGTERM."""
         batches = self._batches(blocks)
         if self._url.scheme == "file":
             self._write_file(batches)
             return
         batch = next(batches, None)  # so that a bad capture is refused before anything is opened or waited for
-        with closing(Outlet(self._url)) as outlet:
-            self._outlet = outlet
+        with stop_signals() as stopped, closing(Outlet(self._url, stopped)) as outlet:
             outlet.await_reader()
             started = self._origin = time.monotonic()
-            while batch and not outlet.stopping:
+            while batch and not outlet.stopped():
                 self._send_batch(outlet, batch)
                 batch = next(batches, None)
             self._seconds = round(time.monotonic() - started, 3)
@@ -102,7 +96,7 @@ class Player:
         while done < len(due):
             self._pass_outage(outlet, int(due[done]))
             self._wait(outlet, int(due[done]), batch, done)
-            if outlet.stopping:
+            if outlet.stopped():
                 break
             rows = slice(done, done + 1 if self._url.scheme == "serial" else self._end_of_due(batch, done))
             if not self._send(outlet, batch.on_the_wire(rows)):
@@ -128,7 +122,7 @@ class Player:
             return
         until = self._origin + due_ns / 1e9
         silent = self._faults.stall or self._faults.burst
-        while not silent and not outlet.stopping and until - time.monotonic() > _SIGN_OF_LIFE_S:
+        while not silent and not outlet.stopped() and until - time.monotonic() > _SIGN_OF_LIFE_S:
             outlet.sleep_until(time.monotonic() + _SIGN_OF_LIFE_S)
             if empty := self._encoder.sign_of_life(self._counts["pulses"] + batch.tally(slice(done))["pulses"]):
                 self._send(outlet, empty)
@@ -144,7 +138,7 @@ class Player:
     def _pass_outage(self, outlet: Outlet, due_ns: int) -> None:
         """Pull the cable if a disconnect starts by `due_ns`. The clock waits for the reader, so the tally holds."""
         spell = self._faults.disconnect
-        while spell and due_ns // spell.every > self._outage and not outlet.stopping:
+        while spell and due_ns // spell.every > self._outage and not outlet.stopped():
             self._outage += 1
             start_s = self._outage * spell.every / 1e9
             outlet.sleep_until(self._origin + start_s)

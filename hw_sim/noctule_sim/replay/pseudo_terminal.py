@@ -16,7 +16,7 @@ from noctule.transport import Channel, Handle, ready
 from noctule.url import Url
 
 _POLL_S = 0.01
-_SETTLE_S = 0.2  # a reader throws away what came while it was setting the port up
+_SETTLE_S = 1.0
 _DRAIN_S = 2.0
 
 
@@ -44,6 +44,7 @@ class PseudoTerminal(Channel):
         self._port_name = os.ttyname(port)
         os.close(port)
         os.set_blocking(master, False)
+        fcntl.ioctl(master, termios.TIOCPKT, array.array("i", [1]))  # so that a flush of the port shows as POLLPRI
         self.url.path.symlink_to(self._port_name)
         return FileIO(master, "r+")
 
@@ -53,9 +54,9 @@ class PseudoTerminal(Channel):
     def _open(self, timeout: float) -> Handle | None:
         self._master = self._master or self._plug_in()
         if not self._has_reader():
-            time.sleep(_POLL_S)
+            time.sleep(min(max(timeout, 0), _POLL_S))
             return None
-        time.sleep(_SETTLE_S)
+        ready(self._master, select.POLLPRI, _SETTLE_S)  # most readers flush the port once they have set it up
         return self._master
 
     def flush(self, timeout: float) -> bool:
