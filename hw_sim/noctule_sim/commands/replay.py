@@ -1,6 +1,7 @@
 """`noctule replay`"""
 
 import json
+import logging
 import math
 import sys
 from collections.abc import Callable
@@ -101,6 +102,9 @@ def replay(
         blocks = schedule.wrapping(blocks, toa_wrap) if toa_wrap else blocks
         player.play(map(analyzer.hear, blocks) if analyzer else blocks)
     tally = player.tally | ({"unheard": analyzer.unheard, "over_cap": analyzer.over_cap} if analyzer else {})
+    if tally["clipped"]:
+        note = "%s values are beyond what the profile '%s' can carry, and were sent as their field's limit"
+        logging.getLogger("noctule").warning(note, f"{tally['clipped']:,}", profile)
     click.echo(json.dumps(tally))
     if reader.report.data_lost or tally["unsent"]:
         sys.exit(EXIT_DATA_LOST)

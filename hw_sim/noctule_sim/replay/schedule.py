@@ -11,7 +11,7 @@ from noctule.files import Reader
 from noctule.pdw import Pdws
 
 LONGEST_PAUSE_NS = 5e9
-_DISORDER_NS = 1e6  # a backward step up to this is pulses out of order; a longer one is the clock jumping
+_DISORDER_NS = 1e8  # a backward step up to this is pulses out of order; a longer one is the clock jumping
 _KEPT_PULSES = 1 << 18  # a capture up to this size is looped from memory
 _LONE_PULSE_GAP_NS = 1_000_000
 
