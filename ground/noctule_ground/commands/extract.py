@@ -1,0 +1,50 @@
+"""`noctule extract`"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from noctule.commands.options import read_options
+from noctule.errors import EXIT_DATA_LOST, InputError
+
+if TYPE_CHECKING:
+    from noctule.files import ReadOptions
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.command()
+@click.argument("recording", type=_PATH)
+@click.argument("names", nargs=-1, required=True, metavar="unknown-N=NAME...")
+@click.option("-o", "--output", required=True, type=_PATH, help="A .csv, .csv.gz, .parquet or .pdw file.")
+@click.option("--bundle", type=_PATH, help="The bundle under which the unknown emitters were numbered.")
+@click.option("--no-bundle", is_flag=True, help="They were numbered by a report that had none.")
+@click.option("--window", type=float, default=1, metavar="SECONDS", help="That of the report or the flight.")
+@read_options
+def extract(
+    recording: Path,
+    names: tuple[str, ...],
+    output: Path,
+    bundle: Path | None,
+    no_bundle: bool,
+    window: float,
+    read_options: "ReadOptions",
+) -> None:
+    """Name unknown emitters, and write their pulses to train on.
+
+    The numbers are those of `noctule report` with the same bundle and window, and its page gives this command in full.
+    Several may share a name, and a name may be one that the bundle already has.
+    """
+    from noctule.files import open_pdws, refuse_overwriting
+    from noctule_ground.extraction import Extraction, parse_names
+
+    if no_bundle == (bundle is not None):
+        raise InputError("unknown-N depends on the bundle: pass either the one that flew as --bundle, or --no-bundle")
+    wanted = parse_names(names)
+    refuse_overwriting(output, recording, *filter(None, [bundle]))
+    with open_pdws(recording, read_options) as reader:
+        Extraction(reader, bundle, window, wanted).write(output)
+    if reader.report.data_lost:
+        sys.exit(EXIT_DATA_LOST)
