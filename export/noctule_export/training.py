@@ -21,7 +21,12 @@ from noctule_export.table import geometrical, guided
 from noctule_export.table.cells import find_footprints
 from noctule_export.table.gates import Gates, find_gates
 from noctule_export.table.nodes import Node
+from noctule_export.table.pruning import prune
 from noctule_export.table.sample import Sample
+
+_BYTES_FOR_TEN = 127 << 10  # the table's size, for each ten labels
+_BYTES_A_LEAF = 19  # with its divide and its part of a zone
+_LEAST_LEAVES = 1_000
 
 Progress = Callable[[str, float], None]  # the stage, and the share of the whole that is done
 
@@ -55,7 +60,6 @@ def fit(
         used = {*sample.features} - {
             name for name, read in (("amp", tree.reads_amp), ("doa", tree.reads_doa)) if not read
         }
-        shape = {"particles": len(root.leaves()), "depth": tree.depth}
     else:
         progress("Dividing", 0.1)
         field, reached = geometrical.gravity_field(
@@ -68,6 +72,11 @@ def fit(
     progress("Measuring footprints", 0.8)
     names = sample.pdws.names
     cells = find_footprints(sample, gates.without(names.index(NOISE) if NOISE in names else None), rng)
+    if field is None:
+        room = _BYTES_FOR_TEN * -(-sample.labels // 10) - len(msgspec.msgpack.encode(cells.stored))
+        if room < len(msgspec.msgpack.encode(_stored_particles(root, sample.labels))):
+            prune(root, max(room // _BYTES_A_LEAF, _LEAST_LEAVES))
+        shape = {"particles": len(root.leaves()), "depth": Tree(root.stored()).depth}
     table = StoredTable(_stored_particles(root, sample.labels), cells.stored, field)
     members = {MEMBER: msgspec.msgpack.encode(table)}
     manifest = Manifest(method=method, labels=names, features=sample.features)  # type: ignore[arg-type]

@@ -115,7 +115,7 @@ def _box(columns: Floats) -> tuple[Floats, Floats, Floats, int]:
             low, high = values[len(values) // 10], values[-1 - len(values) // 10]
             centre[axis], span[axis] = (low + high) / 2, high - low
             furthest = max(centre[axis] - values[0], values[-1] - centre[axis])
-            half[axis] = min(1.3 * span[axis], 1.2 * furthest) * (1 + 6 / len(values))
+            half[axis] = min(1.8 * span[axis], 1.45 * furthest) * (1 + 6 / len(values))
     half += resolution(centre)
     centre[DOA], half[DOA] = centre[DOA] % 360, min(half[DOA], 180)
     return centre, half, span, columns.shape[1]

@@ -10,8 +10,9 @@ from noctule.table.footprints import Group
 from noctule.tracking.counting import Floats, belief, fading
 
 # What an emitter must take off the fit's chi-square.
-_TO_JOIN = 22.0
+_TO_JOIN = 20.0
 _TO_REMAIN = 9.0
+_DRIFT_PRICE = 6.0  # and what it costs that all its pulses have drifted
 
 _SHAPE_ERROR = 0.05  # of each cell's count: what no drift variant explains
 _MEMORY_PULSES = 2_000  # earlier counts fade by 1/e for this many new ones
@@ -31,14 +32,15 @@ class Verdict(NamedTuple):
 class _Fit:
     """Weighted least squares with the weights fixed, reduced so that any subset of emitters is quick to try."""
 
-    def __init__(self, group: Group, counts: Floats, variance: Floats) -> None:
+    def __init__(self, group: Group, counts: Floats, variance: Floats, toll: Floats | float = 0.0) -> None:
+        """`toll` is added to the chi-square for each pulse that a shape takes."""
         from scipy.linalg import cholesky, solve_triangular
 
         weighted = group.shapes / variance
         gram = weighted @ group.shapes.T
         gram[np.diag_indices_from(gram)] += 1e-9 * gram.diagonal().max() + 1e-300
         self._factor = cholesky(gram, check_finite=False)
-        self._target = solve_triangular(self._factor, weighted @ counts, trans="T", check_finite=False)
+        self._target = solve_triangular(self._factor, weighted @ counts - toll / 2, trans="T", check_finite=False)
         self._emitter = group.emitter.tolist()
         self._solved: dict[Members, tuple[Floats, float]] = {}
 
@@ -65,6 +67,7 @@ class LookAlikes:
         self.group = group
         self.members = frozenset(group.emitter.tolist())
         self._trained = trained[group.emitter]
+        self._is_drifted = np.diff(group.emitter, prepend=-1) == 0
         self._history = np.zeros((3, len(group.cells)))
         self._on: Members = frozenset()
         self._waited = 0
@@ -108,7 +111,8 @@ class LookAlikes:
         mean = np.maximum(fitted * shortness, (fitted + counts) / 2) + 0.1
         totals = np.bincount(self.group.emitter, weights)[self.group.emitter]
         sampling = (weights * totals / self._trained) @ (shapes + 1 / self._trained[:, None])
-        return _Fit(self.group, counts - others, mean + (_SHAPE_ERROR * mean) ** 2 + sampling + doubt**2)
+        toll = _DRIFT_PRICE * self._is_drifted / np.maximum(totals, counts.sum() / 6 + 1)
+        return _Fit(self.group, counts - others, mean + (_SHAPE_ERROR * mean) ** 2 + sampling + doubt**2, toll)
 
     def _price(self, members: Iterable[int]) -> float:
         return sum(_TO_REMAIN if emitter in self._on else _TO_JOIN for emitter in members)

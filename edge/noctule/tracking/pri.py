@@ -11,6 +11,7 @@ from noctule.tracking.counting import Floats
 LEAST_PULSES = 24
 
 _LONGEST_STAGGER = 16  # pulses to a frame
+_SURE_REPEATS = 60
 _FRAME_PULSES = 320  # enough to find the frame in
 _TOLERANCE, _TOLERANCE_NS, _MOST_TOLERANCE = 0.0025, 200, 0.02  # within it, two intervals are the same
 
@@ -79,7 +80,8 @@ def _periodic(times: Floats, tolerance: float) -> Pri | None:
     ends = lags.searchsorted(lags + 2 * tolerance)
     hits = ends - np.arange(len(lags))
     by_chance = 2 * tolerance * pulses / np.median(np.diff(times))
-    if hits.max() < max(0.25 * pulses, 4 * by_chance + 6):
+    # A short train must repeat almost without fail: a beam's few glimpses of one PRI can look like any stagger.
+    if hits.max() < max(0.25 * pulses, 4 * by_chance + 6, min(0.85 * pulses, _SURE_REPEATS)):
         return None
     first = int((hits >= 0.8 * hits.max()).argmax())
     first += int(hits[first : ends[first]].argmax())

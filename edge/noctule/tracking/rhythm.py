@@ -10,9 +10,10 @@ from noctule.tracking.counting import shortfall
 Toas = NDArray[np.int64]
 
 _SHORTEST_PAUSE_NS = 3_000  # a shorter one may be the analyzer's own dead time
-_STRAY_SHARE = 0.03  # of pulses that may be noise, and ignore the pause
+_STRAY_SHARES = (0.003, 0.03, 0.1)  # of pulses that may be noise, and ignore the pause
+_RUN = 16  # pulses
 _REGULAR = 14.0  # nats
-_SAME = 9.0
+_SAME = 10.0
 
 
 class Kinship(Enum):
@@ -27,12 +28,21 @@ def is_regular(toa: Toas) -> bool:
     if len(gaps) < 10:
         return False
     median = max(gaps[len(gaps) // 2], 1)
-    for share in (_STRAY_SHARE, 0.25):
+    for share in (*_STRAY_SHARES, 0.25):
         rank = int(share * len(gaps)) + 1
         expected = len(gaps) * (1 - 0.5 ** (gaps[rank - 1] / median))
         if gaps[rank - 1] > _SHORTEST_PAUSE_NS and expected > 1.6 * rank and shortfall(rank, expected) > _REGULAR:
             return True
     return False
+
+
+def is_steady(toa: Toas) -> bool:
+    """Whether the pulses come at a far more even rate than random ones, as several regular trains together do."""
+    spans = np.diff(toa[::_RUN]).astype(float)
+    if len(spans) < 20 or spans.mean() < 3 * _RUN * _SHORTEST_PAUSE_NS:
+        return False
+    variance = max(spans.var() / spans.mean() ** 2 * _RUN, 1e-3)  # 1 for random times
+    return bool(variance < 0.6 and (len(spans) - 1) / 2 * (variance - 1 - np.log(variance)) > _REGULAR)
 
 
 def kinship(train: Toas, other: Toas) -> Kinship:
@@ -46,11 +56,12 @@ def kinship(train: Toas, other: Toas) -> Kinship:
         return Kinship.UNSURE
     after = train.searchsorted(inside)
     since, until = inside - train[after - 1], train[after] - inside
-    rank = int(_STRAY_SHARE * len(inside)) + 1
-    near = np.partition(np.minimum(since, until), rank - 1)[rank - 1]
-    expected = float(np.minimum(2.0 * near / (since + until), 1).sum())  # as near, were the two unrelated
-    if near > _SHORTEST_PAUSE_NS and expected > 4 * rank and shortfall(rank, expected) > _SAME:
-        return Kinship.SAME
+    nearest = np.sort(np.minimum(since, until))
+    for share in _STRAY_SHARES:
+        rank = int(share * len(inside)) + 1
+        expected = float(np.minimum(2.0 * nearest[rank - 1] / (since + until), 1).sum())  # as near, were they unrelated
+        if nearest[rank - 1] > _SHORTEST_PAUSE_NS and expected > 4 * rank and shortfall(rank, expected) > _SAME:
+            return Kinship.SAME
     return Kinship.APART if len(inside) >= 40 and expected < 2.5 * rank and is_regular(train) else Kinship.UNSURE
 
 
@@ -59,8 +70,9 @@ def _take_turns(train: Toas, other: Toas) -> bool:
     merged = np.concatenate([train, other])
     order = np.argsort(merged, kind="stable")
     gaps, changes = np.diff(merged[order]), np.diff(order < len(train))
-    if not 0 < changes.sum() < min(len(train), len(other)) / 8:
+    if not 0 < changes.sum() < min(len(train), len(other)) / 3:
         return False
     pace, other_pace = np.median(np.diff(train)), np.median(np.diff(other))
-    in_step = (gaps[changes] > pace / 2) & (gaps[changes] < 4.5 * pace)
-    return bool(abs(pace - other_pace) < 0.1 * pace and in_step.mean() > 0.8 and is_regular(merged[order]))
+    clashes, prompt = (gaps[changes] < 0.3 * pace).mean(), (gaps[changes] < 3.5 * pace).mean()
+    # With three channels or more, a pair of them hands over only one way.
+    return bool(0.5 < pace / max(other_pace, 1) < 2 and clashes < 0.1 and prompt > 0.35 and is_regular(merged[order]))

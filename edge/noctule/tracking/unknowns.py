@@ -1,7 +1,6 @@
 """Groups the pulses that no trained emitter accounts for into stable emitters, in bounded memory.
 
-An emitter is a set of boxes. Pulses in no box are clustered; a cluster joins an emitter whose timing it shares, starts
-a new one if it is compact or regular, and is otherwise left as noise.
+An emitter is a set of boxes, which follow its pulses. Pulses in no box go to `discovery`.
 """
 
 from collections.abc import Callable
@@ -11,21 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noctule.pdw import Pdws
-from noctule.tracking.boxes import BOX, Boxes, enclose, offsets
+from noctule.tracking.boxes import BOX, Boxes, enclose, offsets, owners
 from noctule.tracking.clusters import DOA, LEAST_PULSES, PD, RF, find_clusters, resolution
 from noctule.tracking.counting import MEMORY_S, TO_RETURN, TO_STAY, Floats, belief, fading, spread_out, surplus, tally
+from noctule.tracking.discovery import MAX_BOXES, POOL, Discovery
 from noctule.tracking.ledger import Ledger
 from noctule.tracking.rhythm import Kinship, Toas, is_regular, kinship
 
-MAX_BOXES = 4096
-
-_POOL = 16_384  # pulses that are clustered at a go
 _BACKLOG = 4_096  # loose pulses kept from earlier windows, so that a slow emitter adds up
 _ROUNDS = 3  # a busy emitter hides a weak one from the pool, until it has been taken out
-_TIMING_PULSES = 8_192
-_TIMING_TESTS = 8
-_ENOUGH_TO_PART = 40  # pulses before a cluster that may belong to another emitter becomes one of its own
 _STRETCH = 9  # of a box, to count the noise around it
+_CLEAN = 0.02  # with a smaller share of loose pulses there is next to no noise,
+_HALO = 1.7  # so those within this many times a box are its emitter's tails
 _BOX_LIFE_S = 600.0
 
 
@@ -57,13 +53,19 @@ class Unknowns:
         gives a slot's TOAs apart from these pulses."""
         ledger = self._ledger
         box = enclose(self._boxes, pdws)
-        owner = np.append(self._boxes["owner"], ledger.nobody).astype(np.uint16)[box]
+        owner = owners(self._boxes, box)
         self._follow(pdws, box, seconds)
         self._backlog_age += seconds
         earlier, founded = np.zeros(ledger.slots), np.zeros(ledger.slots, bool)
 
         def train(slot: int) -> Toas:
-            return np.sort(np.concatenate([train_of(slot), pdws.toa[owner == slot]]))
+            return np.concatenate([train_of(slot), pdws.toa[owner == slot]])
+
+        def found_emitter() -> int | None:
+            if (slot := ledger.open_unknown()) is not None:
+                self.forget(slot, boxes=True)
+                owner[owner == slot], founded[slot] = ledger.nobody, True
+            return slot
 
         loose = np.flatnonzero(owner == ledger.nobody)
         self._unexamined += len(loose)
@@ -75,16 +77,19 @@ class Unknowns:
                 break
             pool = pdws if len(loose) == len(pdws) else pdws[loose]
             past = len(self._backlog)
-            claimed = self._discover(
-                Pdws.concatenate([self._backlog, pool]) if past else pool, seconds, gates, train, founded
-            )
+            search = Discovery(Pdws.concatenate([self._backlog, pool]) if past else pool, seconds, train)
+            adopted, claimed = search.run(self._boxes, gates, found_emitter)
+            self._boxes = np.concatenate([self._boxes, adopted])
             owner[loose] = claimed[past:]
             earlier += tally(claimed[:past], ledger.slots)
             self._keep_backlog(np.flatnonzero(claimed[:past] == ledger.nobody))
             loose = loose[claimed[past:] == ledger.nobody]
-            if len(claimed) <= _POOL or len(loose) > 0.7 * len(claimed):
+            if len(claimed) <= POOL or len(loose) > 0.7 * len(claimed):
                 self._unexamined = 0
                 break
+        if 0 < len(loose) < _CLEAN * len(pdws):
+            owner[loose] = owners(self._boxes, enclose(self._boxes, pdws[loose], _HALO))
+            loose = loose[owner[loose] == ledger.nobody]
         self._add_backlog(pdws[loose[-_BACKLOG:]])
         counts = tally(owner, ledger.slots) + earlier
         counts[ledger.nobody] = 0
@@ -118,85 +123,11 @@ class Unknowns:
         if len(self._backlog):
             self._keep_backlog(np.flatnonzero(self._backlog_age < MEMORY_S)[-_BACKLOG:])
 
-    def _discover(
-        self,
-        pool: Pdws,
-        seconds: float,
-        gates: Callable[[], Boxes],
-        train: Callable[[int], Toas],
-        founded: NDArray[np.bool_],
-    ) -> NDArray[np.uint16]:
-        """Add boxes for the clusters in `pool` that are emitters, and give each pulse's owner."""
-        nobody = self._ledger.nobody
-        clusters = find_clusters(pool[spread_out(len(pool), _POOL)])
-        new = np.zeros(len(clusters), BOX)
-        if not clusters:
-            return np.full(len(pool), nobody, np.uint16)
-        new["centre"], new["half"], spans, sizes = map(np.array, zip(*clusters, strict=True))
-        new["rate"], new["owner"] = sizes, nobody
-        box = enclose(new, pool)
-        counts = tally(box, len(new) + 1)[:-1].astype(int)
-        new["rate"] = counts / seconds
-        order, ends = np.argsort(box, kind="stable"), counts.cumsum()
-        trains: dict[int, Toas] = {}
-
-        def train_once(slot: int) -> Toas:
-            if slot not in trains:
-                trains[slot] = train(slot)
-            return trains[slot]
-
-        known = gates()
-        for index in np.argsort(-counts, kind="stable"):
-            if counts[index] < LEAST_PULSES or len(self._boxes) >= MAX_BOXES:
-                break
-            toa = np.sort(pool.toa[order[ends[index] - counts[index] : ends[index]]])
-            slot, may_belong = self._relative(new[index], toa[-_TIMING_PULSES:], known, train_once)
-            ripe = not may_belong or len(toa) >= _ENOUGH_TO_PART
-            if slot is None and ripe and _is_emitter(new[index]["centre"], spans[index], toa[-_TIMING_PULSES:]):
-                if (slot := self._ledger.open_unknown()) is not None:
-                    self.forget(slot, boxes=True)
-                    founded[slot], trains[slot] = True, toa[:0]
-            if slot is not None:
-                new["owner"][index] = slot
-                self._boxes = np.append(self._boxes, new[index])
-                trains[slot] = np.sort(np.concatenate([train_once(slot), toa]))
-        adopted = new[new["owner"] != nobody]
-        if len(adopted) < len(new):
-            box, new = enclose(adopted, pool), adopted
-        return np.append(new["owner"], nobody).astype(np.uint16)[box]
-
-    def _relative(self, box: np.void, toa: Toas, known: Boxes, train: Callable[[int], Toas]) -> tuple[int | None, bool]:
-        """The emitter that a cluster is part of, if any; and otherwise whether more pulses might show one."""
-        boxes = np.concatenate([self._boxes, known])
-        distance = np.abs(offsets(boxes["centre"], box["centre"]))
-        touch = distance <= 1.15 * (boxes["half"] + box["half"])
-        match = distance <= 0.6 * np.maximum(boxes["half"], box["half"])
-        sizes = np.abs(np.log(boxes["half"] / box["half"]))
-        same_bearing = (distance[:, DOA] <= 0.15 * box["half"][DOA]) & (sizes[:, DOA] < 0.3) & (box["half"][DOA] < 90)
-        touching = touch.all(axis=1)
-        alike = (match[:, DOA] & (match[:, PD] | match[:, RF])) | same_bearing
-        # A trained name is given only to pulses at the RF that was trained.
-        related = touching | (alike & (touch[:, RF] | (boxes["owner"] >= self._ledger.first_unknown)))
-        density = (
-            box["rate"] / box["half"][:DOA].prod() / (boxes["rate"] / boxes["half"][:, :DOA].prod(axis=1) + 1e-300)
-        )
-        fringe = touching & (box["rate"] < boxes["rate"] / 4) & (density < 2)
-
-        remoteness = (np.minimum(distance / (boxes["half"] + box["half"]), 3) + sizes / 2).sum(axis=1) - 10 * fringe
-        nearest_first = np.flatnonzero(related)[np.argsort(remoteness[related], kind="stable")]
-        unsure = False
-        for slot in list(dict.fromkeys(boxes["owner"][nearest_first].tolist()))[:_TIMING_TESTS]:
-            verdict = kinship(train(slot), toa)
-            if verdict is Kinship.SAME or (verdict is Kinship.UNSURE and fringe[boxes["owner"] == slot].any()):
-                return slot, False
-            unsure |= verdict is Kinship.UNSURE
-        return None, unsure
-
     def _noise_in_boxes(self, pdws: Pdws, loose: NDArray[np.intp]) -> Floats:
         """The stray pulses to expect in each slot's boxes, from the loose pulses beside them in RF or in PD."""
         if not (len(loose) and len(self._boxes)):
             return np.zeros(self._ledger.slots)
-        strays = pdws[loose[spread_out(len(loose), _POOL)]]
+        strays = pdws[loose[spread_out(len(loose), POOL)]]
         beside = [
             tally(enclose(self._boxes, strays, s), len(self._boxes) + 1) for s in ((_STRETCH, 1, 1), (1, _STRETCH, 1))
         ]
@@ -211,9 +142,3 @@ class Unknowns:
         pulses = (self._waiting - self._noise).clip(0) * heard
         self._waiting[heard] = self._noise[heard] = 0
         return Heard(heard, pulses, belief(evidence + TO_STAY))
-
-
-def _is_emitter(centre: Floats, span: Floats, toa: Toas) -> bool:
-    """Noise is neither narrow in two of RF, PD and DOA, nor regular."""
-    narrow = span <= 2 * resolution(centre) + np.array([max(0.0025 * centre[RF], 8), 0.15 * centre[PD] + 50, 10])
-    return bool(narrow.sum() >= 2) or is_regular(toa)

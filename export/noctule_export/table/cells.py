@@ -23,6 +23,8 @@ from noctule_export.table.shapes import Floats, Shapes
 
 _DIVIDING_PULSES = 20_000  # of one emitter
 _MEASURING_PULSES = 100_000
+_CELLS_A_ZONE = 96
+_ENTRIES_FOR_TEN = 1_750  # of an emitter in a cell, for each ten labels: with their shapes, half of the table's size
 _ALIKE_OVERLAP = 0.25  # Bhattacharyya coefficient from which two emitters are judged together
 _LARGEST_GROUP = 14
 _TWIN_DISTANCE = 0.02  # chi-square a pulse: below it, telling an emitter from its mimics takes over 1,000 pulses
@@ -40,7 +42,9 @@ def find_footprints(sample: Sample, gates: Gates, rng: np.random.Generator) -> C
 
     root, carved = carve(gates)
     zones = list(root.route(dividing.column, np.arange(len(dividing.label))))
-    most_cells = min(96, (MAX_NODES // 2) // len(zones))
+    shared = sum(len(zone.candidates or ()) for zone, _ in zones if len(zone.candidates or ()) > 1)
+    affordable = _ENTRIES_FOR_TEN * -(-sample.labels // 10) // max(shared, 1)
+    most_cells = min(_CELLS_A_ZONE, max(affordable, 8), MAX_NODES // 2 // len(zones))
     for zone, rows in zones:
         _divide(zone, dividing, rows, dividing.emitter_axes, most_cells)
     shapes = Shapes(Tree(root.stored()), pulses, rng)

@@ -13,7 +13,9 @@ from noctule_export.table.sample import Rows, Sample
 
 _SIGNIFICANT_NATS = 7.0  # with half a nat more for each label, chance seldom gains this much from the best divide
 _PARENT_WEIGHT = 1.0  # in pulses: how far a node's shares lean towards its parent's
-_SHARPNESS = 6  # a power on the teacher's probabilities, so that divides go where the label changes
+_MOST_MADE = 30_000  # points made near the real ones, which matter only where those are few
+_MADE_WEIGHT = 0.2
+_SHARPNESS = 3  # a power on the teacher's probabilities, so that divides go where the label changes
 
 Floats = NDArray[np.floating[Any]]
 
@@ -62,13 +64,14 @@ class Grower:
         """A tree that follows the teacher on about `pulses` points: the zone's own, and more made near them."""
         points = self.points[:pulses]
         if len(points) < pulses:
-            points = np.vstack([points, _near(points, min(pulses - len(points), 30 * len(points)), rng)])
+            points = np.vstack([points, _near(points, min(pulses - len(points), _MOST_MADE), rng)])
         shares = teacher.shares(points)
         sharp = (shares / shares.max(axis=1, keepdims=True)) ** _SHARPNESS
         fitted = DecisionTreeRegressor(
             max_depth=self._depth, max_leaf_nodes=max(leaves, 2), min_samples_leaf=4, random_state=0
         )
         fitted.fit(points, sharp / sharp.sum(axis=1, keepdims=True))
+        shares[len(self.points) :] *= _MADE_WEIGHT
         return self._describe(fitted, self._node_sums(fitted, points, shares))[0]
 
     def _one_hot(self, classes: NDArray[np.intp]) -> Any:
@@ -97,7 +100,8 @@ class Grower:
                 leaning = masses[child] + _PARENT_WEIGHT * shares[parent]
                 shares[child] = leaning / leaning.sum()
         held = self._node_sums(fitted, self._held_points, self._one_hot(self._held_classes))
-        losses = held.sum(axis=1) * (1 + (shares**2).sum(axis=1)) - 2 * (held * shares).sum(axis=1)
+        brier = held.sum(axis=1) * (1 + (shares**2).sum(axis=1)) - 2 * (held * shares).sum(axis=1)
+        losses = brier + held.sum(axis=1) - held[np.arange(len(held)), shares.argmax(axis=1)]
         nodes = as_nodes(fitted, self._axes)
         for node, best, confidence, loss in zip(nodes, shares.argmax(axis=1), shares.max(axis=1), losses, strict=True):
             node.label, node.confidence, node.loss = int(self._labels[best]), float(confidence), float(loss)
@@ -112,7 +116,7 @@ class Teacher:
         self._model = HistGradientBoostingClassifier(
             learning_rate=0.2,
             max_iter=40,
-            max_leaf_nodes=int(np.clip(np.sqrt(len(points)) / 12, 6, 31)),
+            max_leaf_nodes=int(np.clip(np.sqrt(len(points)) / 14, 6, 24)),
             min_samples_leaf=40,
             l2_regularization=10,
             early_stopping=False,

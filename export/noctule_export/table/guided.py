@@ -20,7 +20,7 @@ from noctule_export.table.sample import Rows, Sample
 
 MAX_DEPTH = 40  # of each of stages 2 and 3
 
-_LEAVES_FOR_TEN = 4096  # with the footprints, that is under 128 KiB
+_LEAVES_FOR_TEN = 4096  # for each ten labels
 _SETTLED_ERROR = 0.03  # RF and PD separate emitters where they get all but this share right
 _TEACHERS = 12
 _TEACHER_WORK = 3_000_000  # pulses x labels, for fitting and again for teaching, over all zones

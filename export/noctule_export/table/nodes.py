@@ -20,7 +20,7 @@ class Node:
     confidence: float = 0.0
     candidates: tuple[int, ...] | None = None  # set on the top node of a zone
     gain: float = np.inf  # what the divide is worth; infinite for one that pruning must keep
-    loss: float = 0.0  # Brier score of the validation pulses that reach this node, were it a leaf
+    loss: float = 0.0  # errors plus Brier score of the validation pulses that reach this node, were it a leaf
 
     def walk(self) -> list["Node"]:
         """This node and all below it, breadth first."""

@@ -19,7 +19,7 @@ def prune(root: Node, most_leaves: int) -> float:
     room = max(most_leaves - 1 - sum(bool(node.children) and node.gain == np.inf for node in nodes), 0)
     saved = np.cumsum([0.0, *(node.loss - sum(child.loss for child in node.children) for node in ranked[:room])])
     # Validation must show that a divide does harm: a rare emitter may have no validation pulse to speak for it.
-    keep = np.flatnonzero(saved >= saved.max() - 1)[-1]
+    keep = np.flatnonzero(saved >= saved.max() - 1 - np.sqrt(saved.max()) / 4)[-1]
     for node in ranked[keep:]:
         node.cut()
     return float(saved[keep])

@@ -12,6 +12,8 @@ from noctule.table.tree import Tree
 
 _REACH_PULSES = 10_000
 _DISTINCT = 0.75  # drift may take an emitter this share of its Hellinger distance from a look-alike, and no nearer
+_STRENGTHS = (0.1, 0.4, 0.75, 0.9)  # quantiles of AMP between the bands
+_LEAST_BAND = 500
 _STEPS = (1, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05)  # of the drift allowance
 
 Floats = NDArray[np.float64]
@@ -65,9 +67,7 @@ class Shapes:
         def is_distinct(shape: Floats) -> bool:
             return bool((np.linalg.norm(rivals - np.sqrt(shape), axis=1) >= nearest).all())
 
-        # The noise on RF and PD grows as pulses weaken, so a nearer or farther emitter has another shape.
-        weakest_first = np.argsort(pdws.amp, kind="stable")
-        shapes = [base, *(self._shape(pdws[half]) for half in np.array_split(weakest_first, 2))]
+        shapes = []
         for rf, pd in product((-1, 0, 1), repeat=2):
             if rf or pd:
                 furthest = base
@@ -77,5 +77,21 @@ class Shapes:
                     furthest = shape
                 shapes.append(furthest)
         shapes += [self._moved(pdws, move) for move in self._platform_moves]
-        changed = [shape for shape in shapes[1:] if np.abs(shape - base).sum() > 0.02 and is_distinct(shape)]
-        return [base, *changed]
+        shapes = list(filter(is_distinct, shapes))
+        # Where cells divide on AMP, a band of it could pass for a twin.
+        shapes += [shape for shape in self._strengths(pdws) if not self._platform_moves or is_distinct(shape)]
+        return [base, *(shape for shape in shapes if np.abs(shape - base).sum() > 0.02)]
+
+    def _strengths(self, pdws: Pdws) -> list[Floats]:
+        """The noise on RF and PD grows as pulses weaken, so a nearer or farther emitter has another shape."""
+        bands = np.split(np.argsort(pdws.amp, kind="stable"), (np.array(_STRENGTHS) * len(pdws)).astype(int))
+        if len(bands[0]) < _LEAST_BAND:
+            return []
+        # Weaker than any that was trained: the weak pulses, with their own scatter added once more.
+        weak = pdws[np.sort(np.concatenate(bands[:2]))]
+        points = np.column_stack([weak.rf, weak.pd]).astype(float)
+        scatter = np.vstack([points - np.roll(points, step, axis=0) for step in range(1, 9)])
+        scatter = scatter[(np.abs(scatter) < 2.5 * drift.allowance(points.mean(axis=0))).all(axis=1)]
+        points += np.resize(scatter[::-1], points.shape)
+        blurred = replace(weak, rf=points[:, 0], pd=points[:, 1])  # type: ignore[arg-type]
+        return [self._shape(blurred), *(self._shape(pdws[band]) for band in bands)]
