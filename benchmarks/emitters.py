@@ -5,12 +5,12 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from harness import show
 from msgspec.structs import replace as changed
 from sklearn.cluster import HDBSCAN
 from sklearn.metrics import v_measure_score
 
-from noctule import Model, Pdws
+from harness import show
+from noctule import Model
 from noctule.tracking import Tracker, pri
 from noctule_export.training import train
 from noctule_sim.crowd import PRI_TYPES, crowd, random_pri
@@ -41,7 +41,9 @@ def presence(seed, runs=200):
             for run in range(runs):
                 sign = rng.choice([-1, 1], 3).tolist()
                 on = [scenario.emitter[i] for i in rng.choice(6, rng.integers(1, 4), replace=False)]
-                on = [changed(e, amp_db=tuple(a + path * sign[0] for a in e.amp_db), stop_s=windows - 0.001) for e in on]
+                on = [
+                    changed(e, amp_db=tuple(a + path * sign[0] for a in e.amp_db), stop_s=windows - 0.001) for e in on
+                ]
                 pdws = simulate(changed(scenario, emitter=tuple(on)), 10**6, seed + 1 + run)
                 pdws = pdws[rng.random(len(pdws)) < (rng.uniform(200, 1000, len(on)) / 4000)[pdws.label]]
                 pdws = replace(pdws, amp=pdws.amp + amp * sign[0], rf=pdws.rf + rf * sign[1], pd=pdws.pd + pd * sign[2])
@@ -50,7 +52,9 @@ def presence(seed, runs=200):
                 if found.keys() == truth.keys():
                     right += 1
                     close += all(abs(found[name].pulses / count - 1) <= 0.1 for name, count in truth.items())
-            rows.append([windows, name, f"{right / runs:.1%}", f"{phantoms / runs:.1%}", f"{close / max(right, 1):.1%}"])
+            rows.append(
+                [windows, name, f"{right / runs:.1%}", f"{phantoms / runs:.1%}", f"{close / max(right, 1):.1%}"]
+            )
     header = ["Windows", "Drift", "Exactly the right set", "With a phantom", "Of the right, all totals within 10%"]
     show(f"same-type, {runs} runs each", header, rows)
 
@@ -72,7 +76,9 @@ def unknowns(seed):
     elsewhere = Scenario(emitter=(Emitter("far", 150.0, 100.0, 900_000.0),))
     model, rows = Model(train(simulate(elsewhere, 1000))), []
     scenes = {
-        f"{count} over {band[0] / 1000:g} to {band[1] / 1000:g} GHz, {share:.0%} noise": crowd(count, seed + count, rate_hz=20_000, noise=share, band=band)
+        f"{count} over {band[0] / 1000:g} to {band[1] / 1000:g} GHz, {share:.0%} noise": crowd(
+            count, seed + count, rate_hz=20_000, noise=share, band=band
+        )
         for count in (5, 15, 30)
         for band, share in (((1000, 18_000), 0), ((9000, 9600), 0.1))
     }
@@ -98,7 +104,9 @@ def pris(seed, trains=250):
         for _ in range(trains):
             mean = 10 ** rng.uniform(1.3, 3.5)
             emitter = Emitter("one", 9400.0, random_pri(kind, mean, rng), 1000.0)
-            scene = Scenario(loss=0.25, emitter=(emitter,), noise=Noise(ratio=0.1), measurement=Measurement(toa_noise_ns=20))
+            scene = Scenario(
+                loss=0.25, emitter=(emitter,), noise=Noise(ratio=0.1), measurement=Measurement(toa_noise_ns=20)
+            )
             found = pri.estimate(simulate(scene, int(rng.integers(300, 1025)), int(rng.integers(1 << 30))).toa)
             kinds.append(found and found.kind)
             errors += [abs(found.us / mean - 1)] if found and found.kind == kind else []

@@ -16,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from noctule_export.training import train
 from pyarrow import csv
 from sklearn.tree import DecisionTreeClassifier
 
@@ -24,6 +23,7 @@ from harness import best_of, show
 from noctule.files import ReadOptions, open_pdws, read_pdws, write_pdws
 from noctule.pdw import Pdws
 from noctule.recording import Recorder
+from noctule_export.training import train
 from noctule_sim.scenario import load_scenario
 from noctule_sim.synthesis import blocks, simulate
 

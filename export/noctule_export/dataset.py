@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from noctule.errors import InputError
 from noctule.labels import INVALID, MAX_LABELS, NOISE, UNKNOWN
@@ -46,7 +47,7 @@ def labelled(blocks: Iterable[Pdws], seed: int = 0) -> Pdws:
     return pdws
 
 
-def _thin(pdws: Pdws, draw: np.typing.NDArray[np.float64]) -> tuple[Pdws, np.typing.NDArray[np.float64]]:
+def _thin(pdws: Pdws, draw: NDArray[np.float64]) -> tuple[Pdws, NDArray[np.float64]]:
     """Keep the pulses with the lowest draws, in that order, and only the names in use."""
     assert pdws.label is not None
     names = sorted(pdws.names[code] for code in np.flatnonzero(np.bincount(pdws.label)))
@@ -67,13 +68,17 @@ def split(pdws: Pdws, features: Sequence[str] | None) -> Sample:
     assert pdws.label is not None
     if pdws.names == (NOISE,):
         raise InputError(f"every pulse is labelled '{NOISE}': there is no emitter to learn")
-    # Copies of one row must fall on the same side, or validation would reward learning them by heart.
+    held = (row_hashes(pdws) >> np.uint64(40)) < HELD_SHARE * (1 << 24)
+    held &= (np.bincount(pdws.label, ~held) >= _LEAST_TO_HOLD)[pdws.label]
+    return Sample(pdws, pdws.label, held, _usable_features(pdws, features))
+
+
+def row_hashes(pdws: Pdws) -> NDArray[np.uint64]:
+    """To split by. Copies of one row must fall on the same side, or validation would reward learning them by heart."""
     mixed = np.zeros(len(pdws), np.uint64)
     for column in (pdws.toa.view(np.uint64), *(values.view(np.uint32) for values in (pdws.rf, pdws.pd, pdws.amp))):
         mixed = (mixed ^ column ^ (mixed >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-    held = (mixed >> np.uint64(40)) < HELD_SHARE * (1 << 24)
-    held &= (np.bincount(pdws.label, ~held) >= _LEAST_TO_HOLD)[pdws.label]
-    return Sample(pdws, pdws.label, held, _usable_features(pdws, features))
+    return mixed
 
 
 def _usable_features(pdws: Pdws, wanted: Sequence[str] | None) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -80,7 +81,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     return grid
 
 
-def score_tables(scores: Scores) -> list[Table]:
+def _score_tables(scores: Scores) -> list[Table]:
     """Each label's precision and recall, and the confusion matrix while it fits a screen."""
     rows, counts = scores.present, scores.confusion
     labels = zip(rows, scores.precision.tolist(), scores.recall.tolist(), strict=True)
@@ -93,3 +94,23 @@ def score_tables(scores: Scores) -> list[Table]:
         header = ["True \\ said", *(scores.names[column] for column in columns)]
         tables.append(table(header, ((scores.names[row], *counts[row, columns]) for row in rows)))
     return tables
+
+
+def print_evaluation(scores: Scores, record: dict[str, Any]) -> None:
+    console = Console(width=None if sys.stdout.isatty() else 250, highlight=False)
+    console.print(f"{scores.pulses:,} labelled pulses, classified in {record['seconds'] * 1e3:.1f} ms")
+    console.print(_headline(record))
+    for grid in _score_tables(scores):
+        console.print("", grid)
+    if crossed := record.get("cross_validation"):
+        console.print(f"\n{crossed['folds']}-fold cross-validation (accuracy varies by {crossed['accuracy_std']:.2%})")
+        console.print(_headline(crossed))
+    if sweep := record.get("sweep"):
+        rows = ([row[key] for key in ("depth", "particles", "accuracy", "f_macro", "seconds")] for row in sweep)
+        console.print("", table(["Depth", "Particles", "Accuracy", "F_macro", "Seconds"], rows))
+
+
+def _headline(summary: dict[str, Any]) -> str:
+    return "Accuracy {accuracy:.2%}, F_macro {f_macro:.4f}, unknown {unknown_rate:.2%}, calibration error {ece:.4f}".format(
+        **summary
+    )

@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from sklearn.isotonic import IsotonicRegression
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
 
 from noctule.bundle import Bundle, Manifest, Method
 from noctule.errors import InputError
@@ -25,8 +26,9 @@ from noctule_export.table.pruning import prune
 from noctule_export.table.sample import Sample
 
 _BYTES_FOR_TEN = 127 << 10  # the table's size, for each ten labels
-_BYTES_A_LEAF = 19  # with its divide and its part of a zone
+_BYTES_A_LEAF = 15  # with its divide and its part of a zone
 _LEAST_LEAVES = 1_000
+_CERTAIN = 0.99  # a confidence that needs no calibration
 
 Progress = Callable[[str, float], None]  # the stage, and the share of the whole that is done
 
@@ -82,7 +84,7 @@ def fit(
     manifest = Manifest(method=method, labels=names, features=sample.features)  # type: ignore[arg-type]
 
     progress("Validating", 0.9)
-    validation = shape | findings.examine(Model(Bundle(manifest, members)), sample, rng)
+    validation = shape | {"depth_asked": depth} | findings.examine(Model(Bundle(manifest, members)), sample, rng)
     return Bundle(msgspec.structs.replace(manifest, validation=validation), members)
 
 
@@ -103,30 +105,28 @@ def _calibrate(root: Node, sample: Sample) -> None:
     """Divides are chosen to look good on the fitted pulses, so map each confidence to what validation bears out."""
     nodes = root.walk()
     label, confidence = np.array([node.label for node in nodes]), np.array([node.confidence for node in nodes])
+    doubtful = (confidence > 0) & (confidence < _CERTAIN)
     reached = Tree(root.stored()).lookup()(sample.pdws[sample.held])
-    count = np.bincount(reached, minlength=len(nodes)) * (label >= 0)
-    right = np.bincount(reached, label[reached] == sample.label[sample.held], len(nodes))
-    anchors = np.linspace(0, 1, 21)  # they leave a confidence as it is where validation has little to say
-    curve = IsotonicRegression(out_of_bounds="clip").fit(
-        np.append(confidence, anchors),
-        np.append(right / np.maximum(count, 1), anchors),
-        np.append(count, np.full(21, 10)),
-    )
-    for node, value in zip(nodes, curve.predict(confidence) * (label >= 0), strict=True):
-        node.confidence = value
+    count = np.bincount(reached, minlength=len(nodes))[doubtful]
+    right = np.bincount(reached, label[reached] == sample.label[sample.held], len(nodes))[doubtful]
+    anchors = np.linspace(0.05, 0.95, 19)  # they leave a confidence as it is where validation has little to say
+    odds = logit(np.append(confidence[doubtful], anchors))[:, None]
+    weights = np.concatenate([right, 10 * anchors, count - right, 10 * (1 - anchors)])
+    curve = LogisticRegression(C=1e3).fit(np.vstack([odds, odds]), np.repeat([1, 0], len(odds)), weights)
+    for index, value in zip(np.flatnonzero(doubtful), curve.predict_proba(odds)[:, 1], strict=False):
+        nodes[index].confidence = value
 
 
 def _stored_particles(root: Node, labels: int) -> StoredParticles:
     nodes = root.walk()
-    tops = [node for node in nodes if node.candidates is not None]
-    zone_of = {node: zone for zone, top in enumerate(tops) for node in top.walk()}
+    tops = [index for index, node in enumerate(nodes) if node.candidates is not None]
     candidates = np.zeros((len(tops), labels), bool)
     for zone, top in enumerate(tops):
-        candidates[zone, list(top.candidates or ())] = True
+        candidates[zone, list(nodes[top].candidates or ())] = True
     return StoredParticles(
         tree=root.stored(),
         label=pack([labels if node.label < 0 else node.label for node in nodes], "u2"),
         confidence=pack([node.confidence for node in nodes], "f2"),
-        zone=pack([zone_of.get(node, 0) for node in nodes], "u2"),
+        tops=pack(tops, "u2"),
         candidates=np.packbits(candidates, axis=1).tobytes(),
     )

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from noctule.downlink.records import health_period
 from noctule.edw import Health
+from noctule.text import printable
 from noctule_ground.receiver import LinkCounts, Receiver
 from noctule_ground.runs import NamedEdw, Run
 
@@ -130,7 +131,7 @@ def _cells(named: NamedEdw, now: float, tag: int | None) -> dict[str, str]:
     edw = named.edw
     cells = (
         # A label is the user's text: no control character of it may reach the terminal.
-        "".join(char if char.isprintable() else ascii(char)[1:-1] for char in named.name),
+        printable(named.name),
         _state(named, now, tag),
         f"{max(now - edw.t, 0):,.0f}",
         f"{edw.pulses:,}",

@@ -21,7 +21,9 @@ def random_pri(kind: PriType, mean_us: float, rng: np.random.Generator) -> Param
     return Levels(tuple((levels * mean_us / levels.mean()).tolist()), pattern=kind, dwell=int(rng.integers(8, 33)))
 
 
-def crowd(emitters: int, seed: int, *, rate_hz: float, noise: float = 0.0, band: Sequence[float] = (1000, 18_000)) -> Scenario:
+def crowd(
+    emitters: int, seed: int, *, rate_hz: float, noise: float = 0.0, band: Sequence[float] = (1000, 18_000)
+) -> Scenario:
     """Emitters of every kind that together send about `rate_hz`, and `noise` times as many stray pulses.
 
     Half have a fixed RF, three in ten hop between channels and the rest are agile over a band. Rates differ up to tenfold.
@@ -35,9 +37,15 @@ def crowd(emitters: int, seed: int, *, rate_hz: float, noise: float = 0.0, band:
         if kind > 0.8:
             rf = (centre, centre + width)
         elif kind > 0.5:
-            rf = Levels(range=(centre, centre + width), count=(2, 8), pattern=("stagger", "dwell", "random")[number % 3])
+            rf = Levels(
+                range=(centre, centre + width), count=(2, 8), pattern=("stagger", "dwell", "random")[number % 3]
+            )
         amp, pri = rng.uniform(-80, -30), random_pri(PRI_TYPES[rng.integers(4)], 1e6 / rate, rng)
-        made.append(Emitter(f"radar-{number}", rf, pri, 10 ** rng.uniform(2.3, 4.7), None, (amp - 3, amp + 3), rng.uniform(0, 360)))
+        made.append(
+            Emitter(
+                f"radar-{number}", rf, pri, 10 ** rng.uniform(2.3, 4.7), None, (amp - 3, amp + 3), rng.uniform(0, 360)
+            )
+        )
     return Scenario(
         seed=seed,
         emitter=tuple(made),

@@ -17,6 +17,6 @@ class Particles:
         rows = unpack(stored.candidates, "u1").reshape(-1, (labels + 7) // 8)
         if len(rows) > nodes:
             raise ValueError("there are more zones than nodes")
-        self.zone = self.tree.lookup(unpack(stored.zone, "u2", nodes, below=len(rows)), len(rows))
+        self.zone = self.tree.lookup(self.tree.subtrees(unpack(stored.tops, "u2", len(rows), below=nodes)), len(rows))
         self.candidates = np.zeros((len(rows) + 1, labels), bool)  # the last zone is that of invalid rows
         self.candidates[:-1] = np.unpackbits(rows, axis=1, count=labels)

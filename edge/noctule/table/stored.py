@@ -22,7 +22,7 @@ class StoredParticles(msgspec.Struct):
     tree: StoredTree
     label: bytes  # u2 a node; the number of labels means unknown
     confidence: bytes  # f2 a node
-    zone: bytes  # u2 a node
+    tops: bytes  # u2 a zone: its top node
     candidates: bytes  # a row of packed bits a zone: the labels that RF and PD allow there
 
 

@@ -80,6 +80,15 @@ class Tree:
             node = np.where(agreed, self.low[node] + above, node)
         return first, np.append(np.repeat(node, np.diff(starts, append=last + 1)), len(self)).astype(np.uint16)
 
+    def subtrees(self, tops: NDArray[np.uint16]) -> NDArray[np.intp]:
+        """For each node, which of `tops` it lies under; len(tops) for none."""
+        under = np.full(len(self), len(tops))
+        under[tops] = np.arange(len(tops))
+        parent = np.repeat(np.flatnonzero(self.axis != LEAF), 2)
+        for _ in range(self.depth):
+            under[1:] = np.minimum(under[1:], under[parent])
+        return under
+
     def lookup(self, value: ArrayLike | None = None, invalid: int = 0, confidence: ArrayLike | None = None) -> "Lookup":
         """A function from pulses to their node's value. By default that is the node's index, or len(tree) if invalid."""
         values = np.arange(len(self) + 1) if value is None else np.append(value, invalid)

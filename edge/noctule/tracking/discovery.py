@@ -44,7 +44,9 @@ class Discovery:
         self._toas = np.split(pool.toa[np.argsort(box_of, kind="stable")], self._counts.cumsum())
         self._trains: dict[int, Toas] = {}
 
-    def run(self, boxes: Boxes, gates: Callable[[], Boxes], found_emitter: Callable[[], int | None]) -> tuple[Boxes, NDArray[np.uint16]]:
+    def run(
+        self, boxes: Boxes, gates: Callable[[], Boxes], found_emitter: Callable[[], int | None]
+    ) -> tuple[Boxes, NDArray[np.uint16]]:
         """The boxes to add to `boxes`, and the owner of each pulse in the pool."""
         new = self._boxes
         others = np.concatenate([boxes, gates()])
@@ -89,7 +91,9 @@ class Discovery:
         if slot < Ledger.first_unknown:
             return
         free = (self._boxes["owner"] == Ledger.nobody) & (self._counts >= LEAST_PULSES)
-        waiting = [other for other in _relations(self._boxes[index], self._boxes).nearest_first if free[other]][:_SIBLINGS]
+        waiting = [other for other in _relations(self._boxes[index], self._boxes).nearest_first if free[other]][
+            :_SIBLINGS
+        ]
         while waiting:
             before = len(waiting)
             for other in waiting.copy():
@@ -121,7 +125,9 @@ def _relations(box: np.void, boxes: Boxes) -> _Relations:
     distance, reach = np.abs(offsets(boxes["centre"], box["centre"])), boxes["half"] + box["half"]
     larger = np.log(box["half"] / boxes["half"])
     touch, match = distance <= reach, distance <= 0.5 * np.maximum(boxes["half"], box["half"])
-    same_bearing = (distance[:, DOA] <= 0.2 * box["half"][DOA]) & (np.abs(larger[:, DOA]) < 0.4) & (box["half"][DOA] < 90)
+    same_bearing = (
+        (distance[:, DOA] <= 0.2 * box["half"][DOA]) & (np.abs(larger[:, DOA]) < 0.4) & (box["half"][DOA] < 90)
+    )
     alike = (match[:, DOA] & (match[:, PD] | match[:, RF])) | same_bearing
     # A trained name is given only to pulses at the RF that was trained.
     related = touch.all(axis=1) | (alike & (touch[:, RF] | (boxes["owner"] >= Ledger.first_unknown)))

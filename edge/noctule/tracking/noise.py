@@ -1,6 +1,7 @@
 """How many stray pulses fall in each gate, judged from the strays around it, as a CFAR detector does."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from noctule.native import lib, pointer
 from noctule.pdw import Pdws
@@ -16,7 +17,7 @@ _LEAST_OPEN = 0.15  # a guard that other gates cover more than the rest of is no
 class Guards:
     """Each gate has a guard on each side at each scale. Only the parts of them that are in no gate count."""
 
-    def __init__(self, footprints: Footprints, is_stray: np.typing.NDArray[np.bool_]) -> None:
+    def __init__(self, footprints: Footprints, is_stray: NDArray[np.bool_]) -> None:
         gates = footprints.gates.reshape(-1, 1, 1, 2, 2)
         boxes = np.tile(gates, (1, len(_SCALES), _SIDES, 1, 1))
         reach = np.diff(gates)[:, :, 0, :, 0] * _SCALES[:, None]

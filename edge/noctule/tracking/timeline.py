@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from noctule.pdw import Pdws
 
@@ -70,7 +71,7 @@ class Timeline:
         jumped = max(times) < self.end - self.window_ns - _LATE_NS or min(times) >= self.end + MAX_GAP_NS
         return jumped and max(times) - min(times) < _FIRST_GAP_NS
 
-    def _next_outside(self, toa: np.typing.NDArray[np.int64], at: int) -> int:
+    def _next_outside(self, toa: NDArray[np.int64], at: int) -> int:
         """The first pulse from `at` that is not in the open window."""
         assert self.origin is not None
         limits = np.iinfo(np.int64)

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from noctule.pdw import Pdws
 from noctule.tracking.boxes import BOX, Boxes, enclose, offsets, owners
-from noctule.tracking.clusters import DOA, LEAST_PULSES, PD, RF, find_clusters, resolution
+from noctule.tracking.clusters import DOA, LEAST_PULSES
 from noctule.tracking.counting import MEMORY_S, TO_RETURN, TO_STAY, Floats, belief, fading, spread_out, surplus, tally
 from noctule.tracking.discovery import MAX_BOXES, POOL, Discovery
 from noctule.tracking.ledger import Ledger
-from noctule.tracking.rhythm import Kinship, Toas, is_regular, kinship
+from noctule.tracking.rhythm import Toas
 
 _BACKLOG = 4_096  # loose pulses kept from earlier windows, so that a slow emitter adds up
 _ROUNDS = 3  # a busy emitter hides a weak one from the pool, until it has been taken out

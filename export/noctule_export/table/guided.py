@@ -148,7 +148,9 @@ def _resolve(
             if teacher and len(grower.points) >= _TEACHER_LEAST_PULSES:
                 leaves = int(1.5 * most_leaves * share * part)
                 student = grower.distilled(teacher, leaves, max(int(pulses * part), _TEACHER_LEAST_PULSES), rng)
-                tops[index] = min(tops[index], student, key=lambda top: top.loss - prune(top, most_leaves))
+                direct_loss, student_loss = (top.loss - prune(top, most_leaves) for top in (tops[index], student))
+                if student_loss < direct_loss - np.sqrt(direct_loss / 2):  # being larger, it must win beyond chance
+                    tops[index] = student
     for (part_top, _), top in zip(doubt.parts, tops, strict=True):
         part_top.graft(top)
         part_top.candidates = tuple(sorted({*(part_top.candidates or ()), *(node.label for node in top.walk())}))
