@@ -3,13 +3,32 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find native -type f)
 
-.PHONY: demo test test-tensorrt lint bench sanitize fuzz
+.PHONY: demo test test-kit test-oldest test-tensorrt lint bench sanitize fuzz
 
 demo: $(VENV)/.plain
 	$(BIN)/noctule demo
 
 test: lint
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -rs
+
+# A kit for each JetPack, installed into an emulated aarch64 Python. Needs qemu-user and micromamba.
+test-kit: $(VENV)/.dev build/aarch64/jetpack-6/bin/emulated build/aarch64/jetpack-7/bin/emulated
+	$(BIN)/pytest -q tests/arm/opt_in_kit.py
+
+JETPACK_6 := python=3.10 sysroot_linux-aarch64=2.34
+JETPACK_7 := python=3.12 sysroot_linux-aarch64=2.39
+build/aarch64/jetpack-%/bin/emulated: tests/arm/emulated
+	CONDA_OVERRIDE_GLIBC=2.39 micromamba create -qy -p "$(CURDIR)/build/aarch64/jetpack-$*" \
+		--platform linux-aarch64 --override-channels -c conda-forge $(JETPACK_$*)
+	cp $< $@
+
+# The oldest Python and NumPy that are supported. The tests of the network's training need torch, and are left out.
+OLDEST_PYTHON ?= python3.10
+test-oldest:
+	$(OLDEST_PYTHON) -m venv build/oldest
+	build/oldest/bin/pip install -q 'pip>=25.1'
+	build/oldest/bin/pip install -q -e '.[hdf5,mavlink,onnx,plots]' --group test 'numpy==1.24.*'
+	build/oldest/bin/pytest -q -rs --ignore tests/pulseformer
 
 # Opt-in: this downloads TensorRT-RTX, whose licence bars some uses (docs/pulseformer.md).
 test-tensorrt: $(VENV)/.dev build/tensorrt

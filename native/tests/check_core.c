@@ -1,0 +1,139 @@
+/* check_core FUNCTION < CASE: calls one function of the core, and compares its outputs with another machine's.
+ *
+ * Structures travel as their bytes, which are laid out alike on x86-64 and aarch64. tests/arm_cases.py writes the cases.
+ * Nothing is freed: each run is one call. */
+#include <stdio.h>
+#include <string.h>
+
+#include "case.h"
+
+#define LOG_TOLERANCE 1e-6f /* the front end calls log(), whose last bit depends on the C library's build */
+
+enum { QUEUE_PULSES = 1 << 17 };
+
+static void check_descend(void)
+{
+    nt_tree tree = NEXT(nt_tree);
+    tree.nodes = next_array().data;
+    tree.value = next_array().data;
+    tree.confidence = next_array().data;
+    tree.entry = next_array().data;
+    nt_pulses pulses = next_pulses();
+    uint16_t *value = zeros(pulses.count * sizeof *value), *alone = zeros(pulses.count * sizeof *alone);
+    float *confidence = zeros(pulses.count * sizeof *confidence);
+    nt_descend(&tree, &pulses, value, confidence);
+    nt_descend(&tree, &pulses, alone, NULL);
+    expect("value", value, pulses.count * sizeof *value);
+    expect("confidence", confidence, pulses.count * sizeof *confidence);
+    expect("value without confidence", alone, pulses.count * sizeof *alone);
+}
+
+static void check_attract(void)
+{
+    nt_gravity field = NEXT(nt_gravity);
+    field.particles = next_array().data;
+    nt_pulses pulses = next_pulses();
+    array label = next_array(), confidence = next_array();
+    nt_attract(&field, &pulses, label.data, confidence.data);
+    expect("label", label.data, label.size);
+    expect("confidence", confidence.data, confidence.size);
+}
+
+static void check_enclose(void)
+{
+    nt_pulses pulses = next_pulses();
+    array boxes = next_array();
+    uint16_t *box = zeros(pulses.count * sizeof *box);
+    nt_enclose(&pulses, boxes.data, (int32_t)(boxes.size / sizeof(nt_box)), box);
+    expect("box", box, pulses.count * sizeof *box);
+}
+
+static void check_count_between(void)
+{
+    array value = next_array(), start = next_array(), end = next_array(), low = next_array(), high = next_array();
+    size_t count = start.size / sizeof(int64_t);
+    uint32_t *counts = zeros(count * sizeof *counts);
+    nt_count_between(value.data, start.data, end.data, low.data, high.data, count, counts);
+    expect("counts", counts, count * sizeof *counts);
+}
+
+static void check_front_end(void)
+{
+    nt_pulses pulses = next_pulses();
+    const uint8_t *hypotheses = next_array().data;
+    size_t count = pulses.count * 2 * NT_SIGNAL_LENGTH;
+    float *signal = zeros(count * sizeof *signal);
+    nt_front_end(&pulses, hypotheses, NEXT(unsigned), signal);
+    expect_near("signal", signal, count, LOG_TOLERANCE);
+}
+
+static void check_tally(void)
+{
+    array value = next_array(), counts = next_array();
+    nt_tally(value.data, value.size / sizeof(uint16_t), counts.data);
+    expect("counts", counts.data, counts.size);
+}
+
+static void check_attribute(void)
+{
+    array cell = next_array(), label = next_array(), first = next_array(), second = next_array();
+    uint16_t *owner = zeros(cell.size);
+    nt_attribute(cell.data, label.data, cell.size / sizeof *owner, first.data, second.data, owner);
+    expect("owner", owner, cell.size);
+}
+
+static void check_keep(void)
+{
+    nt_pulses pulses = next_pulses();
+    array owner = next_array(), keepers = next_array(), toa = next_array(), sample = next_array();
+    nt_keep(&pulses, owner.data, keepers.data, toa.data, sample.data);
+    expect("keepers", keepers.data, keepers.size);
+    expect("toa", toa.data, toa.size);
+    expect("sample", sample.data, sample.size);
+}
+
+/* The stream comes in pieces, up to an empty one. */
+static void check_decoder(void)
+{
+    nt_decoder *decoder = nt_decoder_create(next_array().data, QUEUE_PULSES);
+    int datagrams = NEXT(int32_t);
+    for (array piece; (piece = next_array()).size;)
+        if (datagrams)
+            nt_decoder_feed_datagram(decoder, piece.data, piece.size, 0, 0);
+        else
+            nt_decoder_feed(decoder, piece.data, piece.size, 0);
+    nt_decoder_cut(decoder);
+    static int64_t toa[QUEUE_PULSES];
+    static float columns[4][QUEUE_PULSES];
+    nt_taken taken = nt_decoder_take(decoder, QUEUE_PULSES, toa, columns[0], columns[1], columns[2], columns[3]);
+    nt_stream_counts counts = nt_decoder_counts(decoder);
+    expect("counts", &counts, sizeof counts);
+    expect("toa", toa, taken.count * sizeof *toa);
+    static const char *const names[] = {"rf", "pd", "amp", "doa"};
+    for (int i = 0; i < 4; i++)
+        expect(names[i], columns[i], i < 3 || taken.has_doa ? taken.count * sizeof(float) : 0);
+    nt_decoder_destroy(decoder);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(void);
+} checks[] = {
+    {"descend", check_descend},     {"attract", check_attract},
+    {"enclose", check_enclose},     {"count_between", check_count_between},
+    {"front_end", check_front_end}, {"tally", check_tally},
+    {"attribute", check_attribute}, {"keep", check_keep},
+    {"decoder", check_decoder},
+};
+
+int main(int count, char **arguments)
+{
+    for (size_t i = 0; count == 2 && i < sizeof checks / sizeof *checks; i++)
+        if (!strcmp(arguments[1], checks[i].name)) {
+            checks[i].run();
+            printf("%s agrees on %s\n", checks[i].name, nt_variant_name(nt_variant()));
+            return 0;
+        }
+    fprintf(stderr, "usage: check_core FUNCTION < CASE\n");
+    return 2;
+}
