@@ -20,7 +20,7 @@ STYLE = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "
 
 _INK = "#332288"
 _SHARPNESS = 1.5
-_TITLES = {T: "Time (s)", RF: "RF (MHz)", PD: "PD (ns)", AMP: "AMP (dB)", DOA: "DOA (°)"}
+_TITLES = {T: "Time (s)", RF: "RF (MHz)", PD: "PD (µs)", AMP: "AMP (dB)", DOA: "DOA (°)"}
 _LEAST_MARGIN = {RF: 1.0, PD: 10.0, AMP: 1.0, DOA: 1.0}
 _LOG_RATIO = 12  # a wider span than this gets a logarithmic axis
 _STRAYS_TO_SHOW = 100  # fewer do not widen an axis, or one wild pulse would flatten the picture
@@ -70,17 +70,17 @@ def find_axes(scene: Scene) -> dict[int, Axis]:
 def scatter(scene: Scene, x: Axis, y: Axis, height: int) -> Picture:
     """The rarest emitters are drawn last and largest, so that none hides under a busy one."""
     plot = _frame(WIDTH, height)
-    _dots(plot, x.values(scene.strays), y.values(scene.strays), STRAY_COLOUR, 1)
+    _dots(plot, x.values(scene.strays), y.values(scene.strays), STRAY_COLOUR, _dot_size(len(scene.strays), 1) / 1.2)
     least = 1.0 if x.column == T else 2.5  # without time to spread it, an emitter can be a single dot
     crowd = sum(len(emitter.points) for emitter in scene.emitters)
     for emitter in sorted(scene.emitters, key=lambda emitter: -emitter.edw.pulses):
-        count = max(len(emitter.points), crowd / 200, 1)
+        count = max(len(emitter.points), crowd / 200)
         _dots(
             plot,
             x.values(emitter.points),
             y.values(emitter.points),
             emitter.colour,
-            np.clip(25 / count**0.4, least, 3.5),
+            _dot_size(count, least),
         )
         if x.column != T and len(scene.emitters) <= MOST_NUMBERED and len(emitter.points):
             _number(plot, emitter, x, y)
@@ -123,7 +123,7 @@ class PriPlotter:
     """Hundreds of small histograms, on one figure that is used again, since making a figure is the slow part."""
 
     def __init__(self) -> None:
-        self._plot = plot = _frame(260, 110, left=12, bottom=22)
+        self._plot = plot = _frame(260, 110, left=18, bottom=22)
         self._bars = plot.stairs([0], [0, 1], fill=True, linewidth=1)
         plot.yaxis.set_visible(False)
         plot.spines["left"].set_visible(False)
@@ -135,12 +135,13 @@ class PriPlotter:
         margin = max((high - low) // 12, 25)
         low, high = max(low - margin, 0), min(high + margin, len(counts))
         starts = np.arange(0, high - low, -((low - high) // _PRI_BARS))
-        edges = np.exp((low + np.append(starts, high - low)) * INTERVAL_STEP) / 1e3
+        edges = np.exp((low + np.append(starts, high - low)) * INTERVAL_STEP) / 1e9
         axis = Axis(T, edges[0], edges[-1], edges[-1] > _LOG_RATIO * edges[0])
         heights = np.add.reduceat(counts[low:high], starts) / np.diff(np.log(edges) if axis.log else edges)
         self._bars.set_data(heights, edges)
         self._bars.set_color(colour)
         _scale(self._plot, "x", axis, ticks=4)
+        self._plot.xaxis.set_major_formatter(ticker.EngFormatter("s"))
         self._plot.set_ylim(0, heights.max() * 1.02)
         return _picture(self._plot)
 
@@ -164,6 +165,10 @@ def _frame(width: int, height: int, left: int = LEFT, bottom: int = BOTTOM) -> A
     return plot
 
 
+def _dot_size(count: float, least: float) -> float:
+    return float(np.clip(25 / max(count, 1) ** 0.4, least, 3.5))
+
+
 def _dots(plot: Axes, x: Floats, y: Floats, colour: str, size: float) -> None:
     # Squares on whole pixels blend no colours, so a picture stays small however crowded it is.
     plot.plot(x, y, "s", color=colour, markersize=size, markeredgewidth=0, snap=True, clip_on=False)
@@ -183,7 +188,9 @@ def _number(plot: Axes, emitter: Emitter, x: Axis, y: Axis) -> None:
 
 def _label(plot: Axes, side: str, axis: Axis) -> None:
     _scale(plot, side, axis, ticks=12 if side == "x" else 6)
+    unit = 1e3 if axis.column == PD else 1
     plot.set(**{f"{side}label": _TITLES[axis.column]})
+    getattr(plot, f"{side}axis").set_major_formatter(lambda at, _: f"{at / unit:,.8g}")
 
 
 def _scale(plot: Axes, side: str, axis: Axis, ticks: int) -> None:
@@ -191,10 +198,10 @@ def _scale(plot: Axes, side: str, axis: Axis, ticks: int) -> None:
     plot.set(**{f"{side}lim": (axis.low, axis.high)})
     locator: Any = ticker.MaxNLocator(ticks, steps=[1, 2, 5, 10])
     if axis.log:
-        few_decades = 3 * np.log10(axis.high / axis.low) <= ticks + 3
-        locator = ticker.LogLocator(subs=(1, 2, 5)) if few_decades else ticker.LogLocator(numticks=ticks + 1)
-    scale = plot.xaxis if side == "x" else plot.yaxis
-    scale.set(major_locator=locator, minor_locator=ticker.NullLocator(), major_formatter=lambda at, _: f"{at:,.8g}")
+        a_decade = ticks / np.log10(axis.high / axis.low)
+        subs = (1, 2, 5) if a_decade >= 3 else (1, 3) if a_decade >= 2 else (1,)
+        locator = ticker.LogLocator(subs=subs, numticks=ticks + 1)
+    getattr(plot, f"{side}axis").set(major_locator=locator, minor_locator=ticker.NullLocator())
 
 
 def _picture(plot: Axes) -> Picture:
