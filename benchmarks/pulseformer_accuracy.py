@@ -132,12 +132,10 @@ ENGINE_COLUMNS = ["fp32 alone", "int8 alone", "In classify", "Second opinion", "
 
 
 def ceilings(effort):
-    rows = [
-        [name, ceiling, *percent(bayes_accuracy(name, scene(name, effort)[1])), *table_accuracy(name, effort)]
-        + [preset.name, *engine_accuracy(name, preset, effort)]
-        for name, ceiling in CEILINGS.items()
-        for preset in effort.presets
-    ]
+    rows = []
+    for name, ceiling in CEILINGS.items():
+        peers = [ceiling, *percent(bayes_accuracy(name, scene(name, effort)[1])), *table_accuracy(name, effort)]
+        rows += [[name, *peers, preset.name, *engine_accuracy(name, preset, effort)] for preset in effort.presets]
     header = ["Scenario", "Ceiling", "Bayes rule, same pulses", "Table", "Preset", *ENGINE_COLUMNS]
     show("Accuracy, %; the target is within 0.4 of the ceiling", header, rows)
 
