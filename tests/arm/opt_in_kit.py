@@ -98,7 +98,7 @@ def test_a_live_stream_is_decoded_recorded_and_sent_by_mavlink(board, laptop, tm
         with subprocess.Popen([*board.noctule, "run", board.bundle, *links, *files]) as run:
             try:
                 wait_for(stats.exists, SECONDS)
-                cli("replay", laptop / "same-type.pdw", "--to", source, "--speed", 5)
+                cli("replay", laptop / "same-type.pdw", "--to", source, "--speed", 100)
                 wait_for(lambda: json.loads(stats.read_text())["classified"] == 100_000, 60)
             finally:
                 run.send_signal(signal.SIGTERM)
