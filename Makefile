@@ -22,13 +22,13 @@ build/aarch64/jetpack-%/bin/emulated: tests/arm/emulated
 		--platform linux-aarch64 --override-channels -c conda-forge $(JETPACK_$*)
 	cp $< $@
 
-# The oldest Python and NumPy that are supported. The tests of the network's training need torch, and are left out.
+# The oldest Python and NumPy that are supported. Tests that need torch or a browser are left out.
 OLDEST_PYTHON ?= python3.10
 test-oldest:
 	$(OLDEST_PYTHON) -m venv build/oldest
 	build/oldest/bin/pip install -q 'pip>=25.1'
 	build/oldest/bin/pip install -q -e '.[hdf5,mavlink,onnx,plots]' --group test 'numpy==1.24.*'
-	build/oldest/bin/pytest -q -rs --ignore tests/pulseformer
+	build/oldest/bin/pytest -q -rs --ignore tests/pulseformer --ignore tests/report/test_page.py
 
 # Opt-in: this downloads TensorRT-RTX, whose licence bars some uses (docs/pulseformer.md).
 test-tensorrt: $(VENV)/.dev build/tensorrt
