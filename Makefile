@@ -45,7 +45,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # The tests of all C code, under ASan and UBSan. Python itself never frees some memory, so leaks are not checked.
-C_TESTS = $(wildcard tests/live tests/replay tests/fuzz tests/table tests/tracking tests/test_model.py tests/engines/test_frontend.py)
+C_TESTS := tests/live tests/replay tests/fuzz tests/table tests/tracking tests/engines/test_frontend.py
 SANITIZERS := -g -O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 SANITIZED := ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from noctule.engines.frontend import HYPOTHESES
 from noctule.live.decoder import Decoder
@@ -12,7 +13,6 @@ from noctule.native import ffi, lib, pointer
 from noctule_export.training import train
 from noctule_sim.synthesis import simulate
 from streams import PROFILES, packets, pulses
-from threadpoolctl import threadpool_limits
 
 EXTREMES = np.array([np.nan, np.inf, -np.inf, 0, -0.0, -1, 1e-45, 3.4e38, -3.4e38, 360, -720.5, 2**31, 99_999], "f4")
 

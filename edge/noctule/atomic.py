@@ -13,8 +13,9 @@ from noctule.errors import InputError
 def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator[BinaryIO]:
     """Write beside `path`, and rename over it on success. A durable file is on the disk before the rename."""
     given = Path(path)
-    if given.exists() and not given.is_file():  # a pipe or a device cannot be replaced; a folder fails here by name
-        with given.open("wb") as stream:
+    if given.parent == Path("/dev") or (given.exists() and not given.is_file()):
+        # A pipe or a device cannot be replaced, nor can the file behind /dev/stdout. A folder fails here, by name.
+        with given.open("ab") as stream:
             yield stream
         return
     target = given.resolve()

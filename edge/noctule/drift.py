@@ -12,4 +12,4 @@ _RELATIVE = np.array([1e-4, 0.03])
 
 def allowance(rf_pd: NDArray[np.float64]) -> NDArray[np.float64]:
     """The drift allowed in RF and PD, along the last axis, at these values of them."""
-    return _FIXED + _RELATIVE * rf_pd
+    return np.asarray(_FIXED + _RELATIVE * rf_pd)

@@ -92,7 +92,7 @@ class Pdws:
             if values is None:
                 return np.full(len(block), np.nan if name == "doa" else UNLABELLED, _COLUMNS[name])
             if name == "label":
-                return np.array([*(codes[text] for text in block.names), UNLABELLED], np.int32)[values]
+                return np.array([*(codes[text] for text in block.names), UNLABELLED], np.int32).take(values)
             return values
 
         present = {name for block in blocks for name in block._columns()}

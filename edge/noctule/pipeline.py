@@ -113,7 +113,7 @@ class Pipeline:
 
     def _use(self, classifier: Classifier) -> None:
         self._classifier = classifier
-        self._tracker.revise = classifier.opinion and classifier.opinion.revise
+        self._tracker.revise = classifier.opinion.revise if classifier.opinion else None
 
     def _take_over(self, loaded: Future[Classifier]) -> None:
         try:

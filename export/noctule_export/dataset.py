@@ -76,7 +76,7 @@ def split(pdws: Pdws, features: Sequence[str] | None) -> Sample:
 def row_hashes(pdws: Pdws) -> NDArray[np.uint64]:
     """To split by. Copies of one row must fall on the same side, or validation would reward learning them by heart."""
     mixed = np.zeros(len(pdws), np.uint64)
-    for column in (pdws.toa.view(np.uint64), *(values.view(np.uint32) for values in (pdws.rf, pdws.pd, pdws.amp))):
+    for column in (pdws.toa.view(np.uint64), *np.array([pdws.rf, pdws.pd, pdws.amp]).view(np.uint32).astype(np.uint64)):
         mixed = (mixed ^ column ^ (mixed >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
     return mixed
 

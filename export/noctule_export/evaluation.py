@@ -54,7 +54,7 @@ def pooled(results: list[Result]) -> Result:
 
 
 def folds(manifest: Manifest, pdws: Pdws, count: int, depth: int | None) -> Iterator[tuple[Result, Manifest]]:
-    """Train as the bundle was on all folds but one, and test on that one; for each fold. `pdws` are `dataset.labelled`."""
+    """For each fold: train as the bundle was on the other folds, and test on this one."""
     from noctule_export.training import train
 
     if len(pdws) < 2 * count:

@@ -61,10 +61,10 @@ def rests_on(label: Lookup, zones: Lookup, sample: Sample, feature: str, rng: np
     pdws, truth = sample.pdws[rows], sample.label[rows]
     zone = zones(pdws)
     shuffled = np.empty(len(rows), np.float32)
-    shuffled[np.argsort(zone, kind="stable")] = getattr(pdws, feature)[np.lexsort([rng.random(len(rows)), zone])]
+    shuffled[np.argsort(zone, kind="stable")] = getattr(pdws, feature)[np.argsort(zone + rng.random(len(rows)))]
     lost = (label(pdws) == truth).astype(int) - (label(replace(pdws, **{feature: shuffled})) == truth)  # type: ignore[arg-type]
     net, changed = np.bincount(truth, lost), np.bincount(truth, np.abs(lost))
-    return np.flatnonzero((net > _RESTS_ON * np.bincount(truth)) & (net >= 2 * np.sqrt(changed) - 1)).tolist()  # type: ignore[no-any-return]
+    return np.flatnonzero((net > _RESTS_ON * np.bincount(truth)) & (net >= 2 * np.sqrt(changed) - 1)).tolist()
 
 
 def _separation(model: Model, pdws: Pdws) -> dict[str, float]:

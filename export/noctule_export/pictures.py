@@ -73,7 +73,7 @@ def draw_particles(model: Model, pdws: Pdws, path: Path) -> None:
     """Each particle at its centre of mass, sized by mass, over the pulses in their true colours."""
     assert pdws.label is not None
     if field := model.field:
-        features = list(field.features)
+        features: list[str] = list(field.features)
         centres = field.particles["centre"][:, : len(features)] / field.scale + field.origin
         if "doa" in features:
             centres[:, -1] %= 360
@@ -91,7 +91,7 @@ def draw_particles(model: Model, pdws: Pdws, path: Path) -> None:
     colours = np.resize(_COLOURS, len(names))
     dots = pdws[:_MOST_DOTS]
     dot_colours = colours[[names.index(name) for name in pdws.names]][dots.label]
-    pairs = [(first, first + 1) for first in range(len(features) - 1)] or [(0, 0)]
+    pairs = [(0, other) for other in range(1, len(features))] or [(0, 0)]
     figure = _figure(7 * len(pairs) + 1.5, 6)
     for axes, (x, y) in zip(figure.subplots(1, len(pairs), squeeze=False)[0], pairs, strict=True):
         axes.scatter(*(getattr(dots, features[axis]) for axis in (x, y)), c=dot_colours, s=2, alpha=0.3, linewidths=0)

@@ -46,8 +46,9 @@ def training_report(bundle: Bundle, path: Path) -> str:
     manifest, found = bundle.manifest, bundle.manifest.validation
     tested = "held-out pulses" if found["held_out"] else "training pulses (too few to hold any out)"
     lines = [
-        f"Wrote {path}: {len(manifest.labels)} labels from {found['trained_pulses']:,} pulses; {manifest.method} table of "
-        f"{found['particles']:,} particles, depth {found['depth']}, {len(bundle.members[MEMBER]) / 1024:.0f} KiB",
+        f"Wrote {path}: {len(manifest.labels)} labels from {found['trained_pulses']:,} pulses; "
+        f"{manifest.method} table of {found['particles']:,} particles, depth {found['depth']}, "
+        f"{len(bundle.members[MEMBER]) / 1024:.0f} KiB",
         f"On {found['pulses']:,} {tested}: accuracy {found['accuracy']:.2%}, F_macro {found['f_macro']:.3f}",
     ]
     if shares := found["separation"]:
@@ -111,6 +112,5 @@ def print_evaluation(scores: Scores, record: dict[str, Any]) -> None:
 
 
 def _headline(summary: dict[str, Any]) -> str:
-    return "Accuracy {accuracy:.2%}, F_macro {f_macro:.4f}, unknown {unknown_rate:.2%}, calibration error {ece:.4f}".format(
-        **summary
-    )
+    form = "Accuracy {accuracy:.2%}, F_macro {f_macro:.4f}, unknown {unknown_rate:.2%}, calibration error {ece:.4f}"
+    return form.format(**summary)

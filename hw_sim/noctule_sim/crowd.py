@@ -1,11 +1,9 @@
 """Random scenarios, for tests and benchmarks on scenes that nothing was tuned to."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from noctule.edw import PriType
-from noctule_sim.scenario import Emitter, Levels, Measurement, Noise, Parameter, Scenario
+from noctule_sim.scenario import Emitter, Levels, Measurement, Noise, Parameter, Scenario, Span
 
 PRI_TYPES: tuple[PriType, ...] = ("constant", "stagger", "dwell", "jitter")
 
@@ -21,12 +19,10 @@ def random_pri(kind: PriType, mean_us: float, rng: np.random.Generator) -> Param
     return Levels(tuple((levels * mean_us / levels.mean()).tolist()), pattern=kind, dwell=int(rng.integers(8, 33)))
 
 
-def crowd(
-    emitters: int, seed: int, *, rate_hz: float, noise: float = 0.0, band: Sequence[float] = (1000, 18_000)
-) -> Scenario:
+def crowd(emitters: int, seed: int, *, rate_hz: float, noise: float = 0.0, band: Span = (1000, 18_000)) -> Scenario:
     """Emitters of every kind that together send about `rate_hz`, and `noise` times as many stray pulses.
 
-    Half have a fixed RF, three in ten hop between channels and the rest are agile over a band. Rates differ up to tenfold.
+    Half have a fixed RF, three in ten hop between channels and the rest are agile. Rates differ up to tenfold.
     """
     rng = np.random.default_rng([seed, 4])
     rates = 10 ** rng.uniform(0, 1, emitters)

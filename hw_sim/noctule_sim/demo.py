@@ -42,7 +42,7 @@ def run_demo() -> None:
         folder = Path(name)
         say(f"Training on {_TRAINING_PULSES:,} simulated pulses of nine radars...")
         train(simulate(trained, _TRAINING_PULSES, seed=1)).write(folder / "bundle")
-        say(f"Simulating a flight: {_OFF_AIR} is off, an untrained radar comes on, and there is noise...")
+        say(f"Simulating a flight with noise, an untrained radar, and {_OFF_AIR} off...")
         flight = simulate(flown, _FLIGHT_PULSES, seed=2)
         write_pdws(folder / "flight.pdw", flight)
         say("Replaying it over UDP into `run`, with `ground` on the downlink...")
@@ -53,9 +53,11 @@ def run_demo() -> None:
     )
     seconds = flight.toa[-1] / 1e9 / _SPEED
     console.print(
-        f"\n{stats['classified']:,} of {len(flight):,} pulses classified, replayed at {len(flight) / seconds:,.0f} a second; "
+        f"\n{stats['classified']:,} of {len(flight):,} pulses classified, "
+        f"replayed at {len(flight) / seconds:,.0f} a second; "
         f"{stats['dropped'] + stats['lost']:,} dropped or lost.\n"
-        f"{stats['bytes']:,} bytes in, {stats['downlink_bytes']:,} bytes down: {stats['bytes'] // stats['downlink_bytes']:,} to 1."
+        f"{stats['bytes']:,} bytes in, {stats['downlink_bytes']:,} bytes down: "
+        f"{stats['bytes'] // stats['downlink_bytes']:,} to 1."
     )
 
 

@@ -134,7 +134,7 @@ def blocks(scenario: Scenario, pulses: int, seed: int = 0) -> Iterator[Pdws]:
         parts = [(code, part) for code, train in enumerate(trains) for part in train.until(end_ns)]
         count = rng.poisson(noise_hz * slice_ns / 1e9)
         times = np.sort(rng.uniform(start_ns, end_ns, count))
-        parts.append((len(trains), [times, *(rng.uniform(*span, count) for span in noise_spans)]))
+        parts.append((len(trains), [times, *(rng.uniform(low, high, count) for low, high in noise_spans)]))
         columns = [np.concatenate(pieces) for pieces in zip(*(part for _, part in parts), strict=True)]
         label = np.repeat([code for code, _ in parts], [len(part[0]) for _, part in parts])
         _measure(columns, scenario.measurement, rng)

@@ -90,7 +90,7 @@ class Tree:
         return under
 
     def lookup(self, value: ArrayLike | None = None, invalid: int = 0, confidence: ArrayLike | None = None) -> "Lookup":
-        """A function from pulses to their node's value. By default that is the node's index, or len(tree) if invalid."""
+        """A function from pulses to their node's value: by default its index, or len(tree) for an invalid row."""
         values = np.arange(len(self) + 1) if value is None else np.append(value, invalid)
         confidences = np.zeros(len(self) + 1) if confidence is None else np.append(confidence, 0)
         if not len(values) == len(confidences) == len(self) + 1:
@@ -134,4 +134,4 @@ def _keys(axis: NDArray[np.uint8], threshold: NDArray[np.float32]) -> NDArray[np
 def bearing_steps(doa: NDArray[np.float32], quarter: int) -> NDArray[np.float32]:
     """DOA on axis `DOA + quarter`, where thresholds are in steps of a turn."""
     steps = np.trunc(doa * (np.float32(TURN) / np.float32(360)))
-    return np.mod(steps.astype(np.float64) - quarter * (TURN // 4), TURN).astype(np.float32)
+    return np.asarray((steps.astype(np.float64) - quarter * (TURN // 4)) % TURN, np.float32)

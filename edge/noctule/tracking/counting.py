@@ -16,6 +16,7 @@ TO_APPEAR = 20.0
 TO_RETURN = 10.0
 TO_STAY = 2.0
 
+_GOLDEN = 0.6180339887498949
 _LEAST_EXPECTED = 0.02  # pulses: no part of the band is ever known to be empty
 
 
@@ -24,6 +25,10 @@ def tally(values: NDArray[np.uint16], size: int) -> Floats:
     counts = np.zeros(size, np.uint32)
     lib.nt_tally(pointer(values), len(values), pointer(counts))
     return counts.astype(float)
+
+
+def sum_by(index: NDArray[np.integer[Any]], values: Floats, size: int = 0) -> Floats:
+    return np.asarray(np.bincount(index, values, size), float)
 
 
 def surplus(seen: Any, expected: Any) -> Any:
@@ -52,4 +57,4 @@ def spread_out(count: int, most: int) -> NDArray[np.intp]:
     if count <= most:
         return np.arange(count)
     number = np.arange(most)
-    return ((number + (number * number * 0.6180339887498949) % 1) * (count / most)).astype(np.intp)
+    return np.asarray((number + (number * number * _GOLDEN) % 1) * (count / most), np.intp)

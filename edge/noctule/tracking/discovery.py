@@ -54,9 +54,9 @@ class Discovery:
             if new["owner"][index] != Ledger.nobody or self._counts[index] < LEAST_PULSES:
                 continue
             slot, may_belong = self._relative(index, np.concatenate([others, new[new["owner"] != Ledger.nobody]]))
-            if slot is None and (not may_belong or self._counts[index] >= _ENOUGH_TO_PART) and self._is_emitter(index):
-                if (slot := found_emitter()) is not None:
-                    self._trains[slot], others = self._toas[index][:0], others[others["owner"] != slot]
+            ripe = slot is None and (not may_belong or self._counts[index] >= _ENOUGH_TO_PART)
+            if ripe and self._is_emitter(index) and (slot := found_emitter()) is not None:
+                self._trains[slot], others = self._toas[index][:0], others[others["owner"] != slot]
             if slot is not None:
                 self._adopt(index, slot)
                 self._gather_siblings(index, slot)

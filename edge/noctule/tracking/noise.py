@@ -51,7 +51,7 @@ class Guards:
     def expected(self, counts: Floats, weight: float) -> Floats:
         """The strays to expect in each gate, where each one that was counted stands for `weight`.
 
-        The second densest side decides: noise fills at least two, even at its edge, and a neighbouring emitter only one.
+        The second densest side decides: noise fills at least two, even at its edge, and a neighbour only one.
         A wide guard makes up for a narrow one's few pulses, but may not say more than the narrow one allows.
         """
         likely = np.sort(counts * self._per_gate_area)[..., -2]

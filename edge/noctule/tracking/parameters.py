@@ -50,7 +50,7 @@ class Parameters:
         return ring[:seen] if seen <= _TRAIN else np.concatenate([ring[seen % _TRAIN :], ring[: seen % _TRAIN]])
 
     def has_pulses(self, slots: Slots) -> NDArray[np.bool_]:
-        return self._keepers["sampled"][slots] > 0  # type: ignore[no-any-return]
+        return self._keepers["sampled"][slots] > 0
 
     def measure(self, slots: Slots) -> Floats:
         """Rows of RF, its least and greatest, PD, AMP and DOA. What was never measured is NaN."""

@@ -11,7 +11,18 @@ from numpy.typing import NDArray
 
 from noctule.pdw import Pdws
 from noctule.table.footprints import Footprints
-from noctule.tracking.counting import TO_APPEAR, TO_RETURN, TO_STAY, Floats, belief, fading, spread_out, surplus, tally
+from noctule.tracking.counting import (
+    TO_APPEAR,
+    TO_RETURN,
+    TO_STAY,
+    Floats,
+    belief,
+    fading,
+    spread_out,
+    sum_by,
+    surplus,
+    tally,
+)
 from noctule.tracking.lookalikes import LookAlikes
 from noctule.tracking.noise import Guards
 
@@ -107,10 +118,10 @@ class Presence:
                     heard[emitter] = emitter not in verdict.undecided and pulses.any()
                     confidence[emitter] = min(confidence[members].max(), verdict.confidence[emitter])
             else:
-                waiting[members] /= max(np.count_nonzero(waiting[members]), 1)
+                waiting[members] /= max(int(np.count_nonzero(waiting[members])), 1)
 
-        share = expected / (np.bincount(f.cell, expected, f.cells) + noise + 1e-300)[f.cell]
-        pulses = np.bincount(f.emitter, share * counts[f.cell], f.labels)
+        share = expected / (sum_by(f.cell, expected, f.cells) + noise + 1e-300)[f.cell]
+        pulses = sum_by(f.emitter, share * counts[f.cell], f.labels)
         self._waiting = self._waiting * kept + np.where(pulses > 0, pulses, waiting)
         pulses, self._waiting = self._waiting * heard, self._waiting * ~heard
         self._on |= heard
@@ -118,7 +129,7 @@ class Presence:
         return Finding(heard, pulses, confidence, first, second, int(counts[first == self._nobody].sum()))
 
     def _normalised(self, values: Floats) -> Floats:
-        return values / (np.bincount(self._f.emitter, values, self._f.labels) + 1e-300)[self._f.emitter]
+        return values / (sum_by(self._f.emitter, values, self._f.labels) + 1e-300)[self._f.emitter]
 
     def _noise(self, pdws: Pdws, cell: NDArray[np.uint16], strays: float, kept: float) -> tuple[Floats, Floats]:
         """The stray pulses to expect in each cell: in this window, and in the remembered counts."""
@@ -137,21 +148,21 @@ class Presence:
 
     def _weigh(self, counts: Floats, noise: Floats) -> _Weighed:
         f, seen, noise = self._f, counts[self._f.cell], noise[self._f.cell]
-        weights = np.bincount(f.emitter, seen, f.labels)
+        weights = sum_by(f.emitter, seen, f.labels)
         for _ in range(_ROUNDS):  # expectation-maximisation
             expected = weights[f.emitter] * self._shape
-            total = np.bincount(f.cell, expected, f.cells)[f.cell] + noise + 1e-300
-            weights = np.bincount(f.emitter, expected / total * seen, f.labels)
+            total = sum_by(f.cell, expected, f.cells)[f.cell] + noise + 1e-300
+            weights = sum_by(f.emitter, expected / total * seen, f.labels)
 
         def from_others(values: Floats) -> Floats:
-            in_cell: Floats = np.bincount(f.cell, values, f.cells)[f.cell]
-            return (in_cell - np.bincount(self._family_cell, values)[self._family_cell]).clip(0)
+            in_cell = sum_by(f.cell, values, f.cells)[f.cell]
+            return (in_cell - sum_by(self._family_cell, values)[self._family_cell]).clip(0)
 
         expected = weights[f.emitter] * self._shape
         at_most = _OTHERS_MARGIN * from_others(weights[f.emitter] * np.maximum(f.reach, self._shape))
         rival = at_most + _NOISE_MARGIN * noise
         clear = expected > rival / 2
-        own, due = (np.bincount(f.emitter, values * clear, f.labels) for values in (seen, rival))
+        own, due = (sum_by(f.emitter, values * clear, f.labels) for values in (seen, rival))
         return _Weighed(weights, surplus(own, due), (own - due).clip(0), from_others(expected), at_most)
 
     def _owners(self, share: Floats) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
@@ -159,7 +170,7 @@ class Presence:
         f = self._f
         first = np.full(f.cells, self._nobody, np.uint16)
         order = np.argsort(share, kind="stable")
-        order = order[(np.bincount(f.cell, share, f.cells)[f.cell[order]] > 0.5) & (share[order] > 0)]
+        order = order[(sum_by(f.cell, share, f.cells)[f.cell[order]] > 0.5) & (share[order] > 0)]
         first[f.cell[order]] = f.emitter[order]  # of repeated indices, the last is written
         second = first.copy()
         order = order[(f.emitter[order] != first[f.cell[order]]) & (share[order] >= _SECOND_SHARE)]

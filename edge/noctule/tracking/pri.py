@@ -109,7 +109,7 @@ def _periodic(times: Floats, tolerance: float) -> Pri | None:
 
 
 def _hold_frame(members: Floats, frame: float, tolerance: float) -> tuple[float, Floats | None]:
-    """Refine the frame over ever more periods. Gives the longest stretch that keeps its phase, or None if it wanders."""
+    """Refine the frame over ever more periods. Gives the longest stretch too, or None if its phase wanders."""
     breaks = np.flatnonzero(np.diff(members) > 30 * frame) + 1  # a scanning beam may return at any phase
     members = max(np.split(members, breaks), key=len)
     periods, reached = 2, 1

@@ -201,8 +201,8 @@ class Tracker:
         )
         for slot, number, total, (rf, least, most, pd, amp, doa), pri, confidence in rows:
             amp, doa = (None if math.isnan(value) else value for value in (amp, doa))
-            known = slot < ledger.first_unknown
+            known, (pri_us, kind) = slot < ledger.first_unknown, pri or (None, None)
             ledger.last_edw[slot] = Edw(
-                number, known, t, round(total), rf, least, most, pd, amp, doa, *(pri or (None, None)), confidence
+                number, known, t, round(total), rf, least, most, pd, amp, doa, pri_us, kind, confidence
             )
         return [ledger.last_edw[slot] for slot in slots.tolist()]

@@ -12,7 +12,18 @@ from numpy.typing import NDArray
 from noctule.pdw import Pdws
 from noctule.tracking.boxes import BOX, Boxes, enclose, offsets, owners
 from noctule.tracking.clusters import DOA, LEAST_PULSES
-from noctule.tracking.counting import MEMORY_S, TO_RETURN, TO_STAY, Floats, belief, fading, spread_out, surplus, tally
+from noctule.tracking.counting import (
+    MEMORY_S,
+    TO_RETURN,
+    TO_STAY,
+    Floats,
+    belief,
+    fading,
+    spread_out,
+    sum_by,
+    surplus,
+    tally,
+)
 from noctule.tracking.discovery import MAX_BOXES, POOL, Discovery
 from noctule.tracking.ledger import Ledger
 from noctule.tracking.rhythm import Toas
@@ -132,7 +143,7 @@ class Unknowns:
             tally(enclose(self._boxes, strays, s), len(self._boxes) + 1) for s in ((_STRETCH, 1, 1), (1, _STRETCH, 1))
         ]
         inside = np.maximum(*beside)[:-1] * len(loose) / len(strays) / (_STRETCH - 1)
-        return np.bincount(self._boxes["owner"], inside, self._ledger.slots).astype(float)
+        return sum_by(self._boxes["owner"], inside, self._ledger.slots)
 
     def _judge(self, counts: Floats, noise: Floats, founded: NDArray[np.bool_], seconds: float) -> Heard:
         kept = fading(seconds)

@@ -60,7 +60,7 @@ def train(
     with printing.stages() as progress:
         bundle = training.fit(pdws, method, depth=depth, features=wanted, seed=seed, progress=progress)
     if pulseformer:
-        bundle = network.add_network(bundle, pdws, pulseformer, seed, wanted)
+        bundle = network.add_network(bundle, pdws, pulseformer, seed)
     bundle.write(output)
     click.echo(printing.training_report(bundle, output))
     if captures.data_lost:

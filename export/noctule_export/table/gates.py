@@ -56,12 +56,13 @@ def _without_outliers(points: Floats) -> Floats:
     distances, neighbours = KDTree(scaled, balanced_tree=False).query(scaled, min(_SMALLEST_MODE, len(distinct)))
     enough = (repeats[neighbours].cumsum(axis=1) >= _SMALLEST_MODE).argmax(axis=1)
     isolation = distances[np.arange(len(distinct)), enough][index]
-    return points[isolation <= max(_OUTLIER_DISTANCE * np.quantile(isolation, 0.9), 10)]
+    return points.compress(isolation <= max(_OUTLIER_DISTANCE * np.quantile(isolation, 0.9), 10), axis=0)
 
 
 def _modes(points: Floats, axes: list[int], most: int) -> list[Floats]:
     """Split at clear gaps, such as those between channels."""
-    done, waiting = [], deque([points])
+    done: list[Floats] = []
+    waiting = deque([points])
     while waiting:
         points = waiting.popleft()
         gaps = [(*_widest_gap(points, axis), axis) for axis in axes]
@@ -90,7 +91,7 @@ def _box(points: Floats, axes: list[int]) -> Floats:
     tail = (high - low) * _TAIL / np.sqrt(len(points))
     box = np.column_stack([np.maximum(low - tail - allowance(low), 0), high + tail + allowance(high)])
     box[[axis not in axes for axis in (RF, PD)]] = EVERYWHERE
-    return np.minimum(box, EVERYWHERE[1])
+    return box.clip(None, EVERYWHERE[1])
 
 
 def _share_alike(boxes: Floats) -> Floats:

@@ -4,6 +4,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from noctule.errors import InputError
@@ -57,7 +58,7 @@ def _side(atoms: Floats, method: str) -> NDArray[np.bool_]:
     if (np.abs(between) <= _SAME_CENTRE * (high - low + np.abs(mass_centre) * 1e-3)).all():
         return np.zeros(len(atoms), bool)
     normal = between if method == "hypgd" else np.array([-between[1], between[0]])  # across the line, or along it
-    return (atoms - mass_centre) @ normal > 0
+    return np.asarray((atoms - mass_centre) @ normal > 0)
 
 
 def gravity_field(sample: Sample, method: str, depth: int) -> tuple[StoredField, int]:
@@ -71,18 +72,17 @@ def gravity_field(sample: Sample, method: str, depth: int) -> tuple[StoredField,
     def accuracy(choice: tuple[tuple[str, ...], str]) -> float:
         field, _ = _fit(sample, rows[:_CHOOSING_PULSES], *choice, method, depth)
         held = np.flatnonzero(sample.held)[:_CHOOSING_PULSES]
-        return float((field_labels(field, sample, held) == sample.label[held]).sum())
+        return float((_field_labels(field, sample, held) == sample.label[held]).sum())
 
     return _fit(sample, rows, *max(choices, key=accuracy), method, depth)
 
 
-def field_labels(
+def _field_labels(
     field: StoredField, sample: Sample, rows: NDArray[np.intp], by_particle: bool = False
 ) -> NDArray[np.uint16]:
     count = len(field.mass) // 4
     if by_particle:
-        field = StoredField(*(getattr(field, name) for name in field.__struct_fields__))
-        field.label = pack(np.arange(count), "u2")
+        field = replace(field, label=pack(np.arange(count), "u2"))
     winner = np.zeros(len(rows), np.uint16)
     Field(field, max(count, sample.labels)).attract(sample.pdws[rows], winner, np.zeros(len(rows), np.float32))
     return winner
@@ -107,12 +107,15 @@ def _fit(
     particles = divide(points * scale, labels, method, depth)
     field = StoredField(
         list(features),
-        *(pack(values, "f4") for values in (origin, scale, particles.centre, particles.mass)),
+        origin=pack(origin, "f4"),
+        scale=pack(scale, "f4"),
+        centre=pack(particles.centre, "f4"),
+        mass=pack(particles.mass, "f4"),
         label=pack(particles.label, "u2"),
         confidence=pack(np.zeros(len(particles.mass)), "f2"),
     )
     # A particle's confidence is how often it is right about the pulses that it attracts.
-    winner = field_labels(field, sample, rows, by_particle=True)
+    winner = _field_labels(field, sample, rows, by_particle=True)
     right = np.bincount(winner, particles.label[winner] == labels, len(particles.mass))
     field.confidence = pack((right + 0.5) / (np.bincount(winner, minlength=len(right)) + 1), "f2")
     return field, particles.depth

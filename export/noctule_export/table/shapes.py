@@ -1,4 +1,4 @@
-"""An emitter's shape is its share of pulses in each cell. These are its shapes as trained, and as drift could make them."""
+"""An emitter's shapes, or shares of pulses in each cell: as trained, and as drift could make them."""
 
 from dataclasses import replace
 from itertools import product
@@ -93,5 +93,5 @@ class Shapes:
         scatter = np.vstack([points - np.roll(points, step, axis=0) for step in range(1, 9)])
         scatter = scatter[(np.abs(scatter) < 2.5 * drift.allowance(points.mean(axis=0))).all(axis=1)]
         points += np.resize(scatter[::-1], points.shape)
-        blurred = replace(weak, rf=points[:, 0], pd=points[:, 1])  # type: ignore[arg-type]
+        blurred = replace(weak, rf=points[:, 0], pd=points[:, 1])
         return [self._shape(blurred), *(self._shape(pdws[band]) for band in bands)]
