@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.labels import UNKNOWN, Labels
+from noctule.labels import INVALID, UNKNOWN, Labels
 from noctule.pdw import Pdws
 
 _BINS = 15
@@ -74,7 +74,7 @@ class Scores:
 def score(truth: Pdws, verdict: Labels) -> Scores:
     """Labels are matched by name. Pulses without a true label, or labelled `unknown` or `invalid`, are left out."""
     names = tuple(dict.fromkeys(verdict.names + truth.names))
-    unscored = verdict.names[-2:]
+    unscored = (UNKNOWN, INVALID, "")
     codes = np.array([*(-1 if name in unscored else names.index(name) for name in truth.names), -1])
     true = np.full(len(truth), -1) if truth.label is None else codes[truth.label]
     said, confidence, true = verdict.index[true >= 0], verdict.confidence[true >= 0], true[true >= 0]

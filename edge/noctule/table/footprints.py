@@ -45,5 +45,7 @@ class Footprints:
         emitter = unpack(stored.emitter, "u2", below=self.labels).astype(np.intp)
         if not (len(cells) and 0 < len(emitter) <= MAX_GROUP_SHAPES):
             raise ValueError("a group of look-alikes is empty or too large")
+        if not np.array_equal(cells, np.unique(self.cell[np.isin(self.emitter, emitter)])):
+            raise ValueError("a group of look-alikes has other cells than its emitters")
         shapes = unpack_shares(stored.shapes, len(emitter) * len(cells)).reshape(len(emitter), len(cells))
         return Group(cells, emitter, shapes.astype(float))

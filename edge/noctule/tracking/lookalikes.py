@@ -12,9 +12,12 @@ from noctule.tracking.counting import Floats, belief, fading
 # What an emitter must take off the fit's chi-square.
 _TO_JOIN = 20.0
 _TO_REMAIN = 9.0
-_DRIFT_PRICE = 6.0  # and what it costs that all its pulses have drifted
+_DRIFT_PRICE = 18.0  # and what it costs that all its pulses have drifted
+_DRIFT_SHOWS = 12.0  # and what drift must take off it, to count in the totals
 
 _SHAPE_ERROR = 0.05  # of each cell's count: what no drift variant explains
+_VARIANT_SHARE = 0.2  # of the training pulses, that a variant may have been measured on
+_VARIANT_PULSES = 1_500  # a variant only resembles real drift, so it is trusted as if measured on this many at most
 _MEMORY_PULSES = 2_000  # earlier counts fade by 1/e for this many new ones
 _SURE = 0.95
 _PATIENCE = 3  # windows to wait for an identity to become sure, before it is reported with its doubt
@@ -42,22 +45,29 @@ class _Fit:
         self._factor = cholesky(gram, check_finite=False)
         self._target = solve_triangular(self._factor, weighted @ counts - toll / 2, trans="T", check_finite=False)
         self._emitter = group.emitter.tolist()
-        self._solved: dict[Members, tuple[Floats, float]] = {}
+        self._misfits: dict[Members, float] = {}
 
-    def solve(self, members: Members) -> tuple[Floats, float]:
+    def shapes_of(self, members: Members) -> list[int]:
+        return [index for index, emitter in enumerate(self._emitter) if emitter in members]
+
+    def solve(self, shapes: list[int]) -> tuple[Floats, float]:
         """The pulses given to each shape, and the chi-square less a constant."""
         from scipy.optimize import nnls
 
-        if members not in self._solved:
-            used = [index for index, emitter in enumerate(self._emitter) if emitter in members]
-            weights, distance = np.zeros(len(self._emitter)), np.linalg.norm(self._target)
-            if used:
-                weights[used], distance = nnls(self._factor[:, used], self._target, maxiter=100 * len(used))
-            self._solved[members] = weights, float(distance) ** 2
-        return self._solved[members]
+        weights, distance = np.zeros(len(self._emitter)), np.linalg.norm(self._target)
+        if shapes:
+            weights[shapes], distance = nnls(self._factor[:, shapes], self._target, maxiter=100 * len(shapes))
+        return weights, float(distance) ** 2
 
     def misfit(self, members: Members) -> float:
-        return self.solve(members)[1]
+        if members not in self._misfits:
+            self._misfits[members] = self.solve(self.shapes_of(members))[1]
+        return self._misfits[members]
+
+    def plainest(self, members: Members) -> list[int]:
+        """The shapes to count pulses by. Variants make the totals noisier, so they must show that they are needed."""
+        trained = sorted(map(self._emitter.index, members))
+        return trained if self.solve(trained)[1] - self.misfit(members) < _DRIFT_SHOWS else self.shapes_of(members)
 
 
 class LookAlikes:
@@ -66,8 +76,9 @@ class LookAlikes:
 
         self.group = group
         self.members = frozenset(group.emitter.tolist())
-        self._trained = trained[group.emitter]
         self._is_drifted = np.diff(group.emitter, prepend=-1) == 0
+        pulses = trained[group.emitter]
+        self._trained = np.where(self._is_drifted, np.minimum(pulses * _VARIANT_SHARE, _VARIANT_PULSES), pulses)
         self._history = np.zeros((3, len(group.cells)))
         self._on: Members = frozenset()
         self._waited = 0
@@ -86,13 +97,14 @@ class LookAlikes:
         undecided = unsure if self._waited <= _PATIENCE and not last else set()
         self._on = chosen - undecided
 
-        weights = usual = fit.solve(chosen)[0]
+        shapes = fit.plainest(chosen)
+        weights = usual = fit.solve(shapes)[0]
         if has_history and chosen:
             usual = usual * counts.sum() / self._history[0].sum()
             fit = self._fit(now, chosen)
-            weights = fit.solve(chosen)[0]
-            heard = frozenset(e for e in chosen if self._part(weights, e) >= _LEAST_OF_USUAL * self._part(usual, e))
-            weights, chosen = fit.solve(heard)[0], heard
+            weights = fit.solve(shapes)[0]
+            chosen = frozenset(e for e in chosen if self._part(weights, e) >= _LEAST_OF_USUAL * self._part(usual, e))
+            weights = fit.solve([shape for shape in shapes if self.group.emitter[shape] in chosen])[0]
         expected = {emitter: (weights * (self.group.emitter == emitter)) @ self.group.shapes for emitter in chosen}
         return Verdict(expected, confidence, undecided)
 
@@ -104,7 +116,8 @@ class LookAlikes:
         counts, others, doubt = observed
         shapes = self.group.shapes
         rough = counts + 1
-        weights = _Fit(self.group, counts - others, rough + (_SHAPE_ERROR * rough) ** 2 + doubt**2).solve(members)[0]
+        first = _Fit(self.group, counts - others, rough + (_SHAPE_ERROR * rough) ** 2 + doubt**2)
+        weights = first.solve(first.shapes_of(members))[0]
         fitted = weights @ shapes + others
         # The first fit trusts low counts too much, so it falls short.
         shortness = counts.sum() / max(fitted.sum(), 1e-9)
@@ -123,7 +136,7 @@ class LookAlikes:
         def cost(members: Members) -> float:
             return fit.misfit(members) + self._price(members)
 
-        chosen = frozenset(self.group.emitter[fit.solve(self.members)[0] > 0].tolist())
+        chosen = frozenset(self.group.emitter[fit.solve(fit.shapes_of(self.members))[0] > 0].tolist())
         while chosen:
             best = min((chosen - {emitter} for emitter in sorted(chosen)), key=cost)
             if cost(best) >= cost(chosen):

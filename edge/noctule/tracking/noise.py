@@ -34,9 +34,10 @@ class Guards:
         cells = footprints.locate(Pdws(blank.astype(np.int64), rf.ravel(), pd.ravel(), blank, blank))
         open_share = is_stray[cells].reshape(*boxes.shape[:3], _PROBES).mean(axis=-1)
         size = np.diff(boxes).prod(axis=(-1, -2)) / np.diff(gates).prod(axis=(-1, -2)) * open_share
-        self._per_gate_area = np.divide(
-            1, size, out=np.zeros_like(size), where=(open_share >= _LEAST_OPEN) & (size > 0.1)
-        )
+        is_witness = (open_share >= _LEAST_OPEN) & (size > 0.1)
+        self._per_gate_area = np.divide(1, size, out=np.zeros_like(size), where=is_witness)
+        beyond = size[:, 1] - size[:, 0]
+        self._per_far_area = np.divide(1, beyond, out=np.zeros_like(beyond), where=is_witness[:, 0] & (beyond > 2))
         self.none = np.zeros_like(size)
 
     def count(self, strays: Pdws) -> Floats:
@@ -51,11 +52,15 @@ class Guards:
     def expected(self, counts: Floats, weight: float) -> Floats:
         """The strays to expect in each gate, where each one that was counted stands for `weight`.
 
-        The second densest side decides: noise fills at least two, even at its edge, and a neighbour only one.
-        A wide guard makes up for a narrow one's few pulses, but may not say more than the narrow one allows.
+        Noise fills at least two guards, and a neighbour only one. So the second densest side decides, or else the
+        emptier of one side's near and far parts. A wide guard makes up for a narrow one's few pulses, but may not say
+        more than the narrow one allows.
         """
         likely = np.sort(counts * self._per_gate_area)[..., -2]
-        at_most = np.sort((counts + 3 * np.sqrt(counts * weight) + 3 * weight) * self._per_gate_area)[..., -2]
+        limits = (counts + 3 * np.sqrt(counts * weight) + 3 * weight) * self._per_gate_area
+        at_most = np.sort(limits)[..., -2]
         at_most = np.minimum.accumulate(np.where(at_most > 0, at_most, np.inf), axis=1)
-        expected: Floats = np.minimum(likely, at_most).max(axis=1)
+        far = (counts[:, 1] - counts[:, 0]) * self._per_far_area
+        one_side = np.minimum(far, 2 * counts[:, 0] * self._per_gate_area[:, 0])
+        expected: Floats = np.maximum(np.minimum(likely, at_most).max(axis=1), one_side.max(axis=1))
         return expected

@@ -12,10 +12,10 @@ from noctule.tracking.rhythm import Toas
 _SAMPLE, _TRAIN = lib.NT_SAMPLE, lib.NT_TRAIN
 _KEEPER = np.dtype([("take", np.uint32), ("sampled", np.uint32), ("seen", np.uint64)])
 _ENOUGH = 32  # pulses; with fewer in a window, the latest from earlier ones make up the number
-_PRI_WINDOWS = 32  # an unchanged emitter's PRI is measured this often,
+_PRI_WINDOWS = 16  # an unchanged emitter's PRI is measured this often,
 _PRI_RETRY = 4  # and one that is not established this often
 _PRIS_A_WINDOW = 12  # beyond which they wait, so that the EDWs do not
-_PACE_CHANGE = 0.08
+_PACE_CHANGE, _LOOSE_PACE_CHANGE = 0.01, 0.06  # the second for a PRI that is jittered or not established
 
 Slots = NDArray[np.intp]
 
@@ -26,11 +26,13 @@ class Parameters:
         self._toa = np.zeros((slots, _TRAIN), np.int64)
         self._sample = np.zeros((slots, 4, _SAMPLE), np.float32)
         self._pri: dict[int, pri.Pri | None] = {}
-        self._pace = np.zeros(slots)  # a typical interval when the PRI was measured
+        self._pace, self._leeway = np.zeros((2, slots))  # a typical interval when the PRI was measured, give or take
+        self._settled = np.zeros(slots)  # pulses seen, by which no TOA from before the last change of pace is kept
         self._due = np.zeros(slots)  # windows until it is measured again
 
     def clear(self, slot: int) -> None:
-        self._keepers[slot], self._due[slot] = (0, 0, 0), 0
+        self._keepers[slot], self._due[slot], self._pace[slot], self._leeway[slot] = (0, 0, 0), 0, 0, 0
+        self._settled[slot] = 0
         self._pri.pop(slot, None)
 
     def add(self, pdws: Pdws, owner: NDArray[np.uint16]) -> None:
@@ -76,7 +78,8 @@ class Parameters:
         seen = self._keepers["seen"][slots].astype(np.int64)
         latest = self._toa[slots[:, None], (seen[:, None] + np.arange(-_TRAIN // 4, 0)) % _TRAIN]
         pace = np.sort(np.diff(latest))[:, _TRAIN // 32] * (seen >= _TRAIN // 4)
-        changed = np.abs(pace - self._pace[slots]) > _PACE_CHANGE * self._pace[slots]
+        changed = np.abs(pace - self._pace[slots]) > self._leeway[slots]
+        self._settled[slots] = np.where(changed & (self._pace[slots] > 0), seen + _TRAIN, self._settled[slots])
         self._due[slots] = np.where(changed, np.minimum(self._due[slots], 0), self._due[slots]) - 1
         due = np.flatnonzero((self._due[slots] < 0) & (seen >= pri.LEAST_PULSES))
         due = due[np.argsort(self._due[slots[due]], kind="stable")]
@@ -84,5 +87,9 @@ class Parameters:
             slot = int(slots[index])
             self._pri[slot] = found = pri.estimate(self.train(slot))
             self._pace[slot] = pace[index]
-            self._due[slot] = 0 if seen[index] < _TRAIN else _PRI_WINDOWS if found else _PRI_RETRY
+            self._leeway[slot] = pace[index] * (
+                _PACE_CHANGE if found and found.kind != "jitter" else _LOOSE_PACE_CHANGE
+            )
+            settled = seen[index] >= max(self._settled[slot], _TRAIN)
+            self._due[slot] = settled * (_PRI_WINDOWS if found else _PRI_RETRY)
         return [self._pri.get(slot) for slot in slots.tolist()]

@@ -62,7 +62,7 @@ class Presence:
         self._is_stray[f.cell] = self._is_stray[-1] = False
         self._guards = Guards(f, self._is_stray)
         # A little of every emitter everywhere in its gates, so that it can own the pulses that drift takes there.
-        self._floor = 0.02 * self._normalised(f.reach) + 1e-6 * self._normalised(f.area)
+        self._floor = 0.005 * self._normalised(f.reach) + 1e-6 * self._normalised(f.area)
         self._shape = self._normalised(f.mass + self._floor)
         self._groups = [LookAlikes(group, f.trained) for group in f.groups]
         family = np.arange(f.labels)

@@ -59,6 +59,9 @@ class Timeline:
                     yield from self._close_through(earliest)
                     self._last = max(self._last, earliest)
             elif len(times) > 1 and self._is_reset(times):
+                if at > start:
+                    yield pdws[start:at]
+                start = at
                 self.origin += times[0] - max(self._last, self.end - self.window_ns)
                 self.resets += 1
             at += 1

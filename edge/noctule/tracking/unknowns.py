@@ -34,6 +34,7 @@ _STRETCH = 9  # of a box, to count the noise around it
 _CLEAN = 0.02  # with a smaller share of loose pulses there is next to no noise,
 _HALO = 1.7  # so those within this many times a box are its emitter's tails
 _BOX_LIFE_S = 600.0
+_INERTIA = np.array([16, 16, 1.5])  # pulses that a box's RF, PD and DOA count for against a window's
 
 
 class Heard(NamedTuple):
@@ -119,7 +120,7 @@ class Unknowns:
             with np.errstate(invalid="ignore"):
                 moved = offsets(np.column_stack([pdws.rf[rows], pdws.pd[rows], doa]), boxes["centre"][box[rows]])
             sums = [np.bincount(box[rows], column, len(boxes)) for column in np.nan_to_num(moved).T]
-            boxes["centre"] += np.transpose(sums) / (np.bincount(box[rows], minlength=len(boxes)) + 16)[:, None]
+            boxes["centre"] += np.transpose(sums) / (np.bincount(box[rows], minlength=len(boxes))[:, None] + _INERTIA)
             boxes["centre"][:, DOA] %= 360
         if len(boxes) > MAX_BOXES // 2:
             self._boxes = boxes[boxes["idle_s"] < _BOX_LIFE_S]

@@ -18,12 +18,14 @@ from noctule.table.tree import AMP, MAX_NODES, PD, Tree
 from noctule_export.table.gates import Gates, carve
 from noctule_export.table.growing import as_nodes, fit_tree
 from noctule_export.table.nodes import Node
-from noctule_export.table.sample import Sample
+from noctule_export.table.sample import Rows, Sample
 from noctule_export.table.shapes import Floats, Shapes
 
 _DIVIDING_PULSES = 20_000  # of one emitter
 _MEASURING_PULSES = 100_000
+_LEAST_TO_PART = 300
 _CELLS_A_ZONE = 96
+_CELL_NATS = 3.0  # that a divide must gain; few, as one that chance gives does little harm
 _ENTRIES_FOR_TEN = 1_750  # of an emitter in a cell, for each ten labels: with their shapes, half of the table's size
 _ALIKE_OVERLAP = 0.25  # Bhattacharyya coefficient from which two emitters are judged together
 _LARGEST_GROUP = 14
@@ -37,8 +39,10 @@ class Cells(NamedTuple):
 
 def find_footprints(sample: Sample, gates: Gates, rng: np.random.Generator) -> Cells:
     emitters = np.unique(gates.label).tolist()
-    pulses = {emitter: sample.pdws[sample.rows_of[emitter][:_MEASURING_PULSES]] for emitter in emitters}
-    dividing = _with_drift(sample, emitters, rng)
+    parts = {emitter: _parts(sample.rows_of[emitter]) for emitter in emitters}
+    pulses = {emitter: sample.pdws[rows] for emitter, (_, rows) in parts.items()}
+    own = np.concatenate([rows for rows, _ in parts.values()])
+    dividing = _with_drift(sample, own, rng)
 
     root, carved = carve(gates)
     zones = list(root.route(dividing.column, np.arange(len(dividing.label))))
@@ -47,6 +51,8 @@ def find_footprints(sample: Sample, gates: Gates, rng: np.random.Generator) -> C
     most_cells = min(_CELLS_A_ZONE, max(affordable, 8), MAX_NODES // 2 // len(zones))
     for zone, rows in zones:
         _divide(zone, dividing, rows, dividing.emitter_axes, most_cells)
+        if zone.children:
+            _centre_divides(zone, sample, own[rows])
     shapes = Shapes(Tree(root.stored()), pulses, rng)
     groups = _groups(shapes.base)
     twins = [e for group in groups for e in group if _is_mimicked(e, group, shapes.base, len(pulses[e]))]
@@ -77,9 +83,17 @@ def find_footprints(sample: Sample, gates: Gates, rng: np.random.Generator) -> C
     return Cells(stored, twins)
 
 
-def _with_drift(sample: Sample, emitters: list[int], rng: np.random.Generator) -> Sample:
+def _parts(rows: Rows) -> tuple[Rows, Rows]:
+    """An emitter's pulses to place the cells by, and to measure its shapes on. Measured on the same pulses, shapes
+    would look more distinct than they are, and in flight an emitter would seem to be mixed with its look-alikes."""
+    if len(rows) < _LEAST_TO_PART:
+        return rows, rows
+    count = min(len(rows) // 3, _DIVIDING_PULSES)
+    return rows[:count], rows[count : count + _MEASURING_PULSES]
+
+
+def _with_drift(sample: Sample, rows: Rows, rng: np.random.Generator) -> Sample:
     """Pulses to place the cells by. Some are drifted, so that cells form where drift leads and do not hang on AMP."""
-    rows = np.concatenate([sample.rows_of[emitter][-_DIVIDING_PULSES:] for emitter in emitters])
     pdws = sample.pdws[rows]
     points = np.column_stack([pdws.rf, pdws.pd]).astype(float)
     moves = rng.uniform(-1, 1, (len(rows), 4))
@@ -90,10 +104,22 @@ def _with_drift(sample: Sample, emitters: list[int], rng: np.random.Generator) -
     return replace(sample, pdws=drifted, label=sample.label[rows], held=np.zeros(len(rows), bool))
 
 
-def _divide(zone: Node, sample: Sample, rows: NDArray[np.intp], axes: list[int], most_cells: int) -> None:
+def _divide(zone: Node, sample: Sample, rows: Rows, axes: list[int], most_cells: int) -> None:
     if len(zone.candidates or ()) > 1 and axes and most_cells > 1 and len(rows := sample.complete(axes, rows)):
-        fitted = fit_tree(sample.matrix(axes, rows), sample.label[rows], max_leaf_nodes=most_cells, max_depth=30)
-        zone.graft(as_nodes(fitted, axes)[0])
+        points, labels = sample.matrix(axes, rows), sample.label[rows]
+        zone.graft(as_nodes(fit_tree(points, labels, _CELL_NATS, max_leaf_nodes=most_cells, max_depth=30), axes)[0])
+
+
+def _centre_divides(zone: Node, sample: Sample, rows: Rows) -> None:
+    """Move each divide midway between the analyzer's steps. One beside a step would turn a trace of drift into a jump."""
+    for axis in sample.emitter_axes:
+        values = np.unique(sample.column(axis)[rows])
+        usual = np.median(np.diff(values)) if len(values) > 1 else 0
+        for node in zone.walk():
+            if node.axis == axis and 0 < (above := values.searchsorted(node.threshold, "right")) < len(values):
+                low, high = values[above - 1 : above + 1]
+                if high - low < 1.5 * usual:
+                    node.threshold = float(low + (high - low) / 2)
 
 
 def _groups(base: dict[int, Floats]) -> list[list[int]]:

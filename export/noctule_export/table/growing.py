@@ -20,11 +20,13 @@ _SHARPNESS = 3  # a power on the teacher's probabilities, so that divides go whe
 Floats = NDArray[np.floating[Any]]
 
 
-def fit_tree(points: Floats, classes: NDArray[Any], **limits: Any) -> DecisionTreeClassifier:
-    """A tree with only the divides that chance would not give."""
+def fit_tree(
+    points: Floats, classes: NDArray[Any], nats: float = _SIGNIFICANT_NATS, **limits: Any
+) -> DecisionTreeClassifier:
+    """A tree with only the divides that gain `nats`: by default, those that chance would not give."""
     counts = np.unique(classes, return_counts=True)[1]
     all_nats = float(counts @ np.log(len(classes) / counts))
-    least_nats = min(_SIGNIFICANT_NATS + len(counts) / 2, 0.6 * all_nats)
+    least_nats = min(nats + len(counts) / 2, 0.6 * all_nats)
     return DecisionTreeClassifier(
         criterion="entropy", min_impurity_decrease=least_nats / np.log(2) / len(classes), random_state=0, **limits
     ).fit(points, classes)

@@ -11,9 +11,9 @@ from noctule.pdw import Pdws
 from noctule.table.tree import Tree
 
 _REACH_PULSES = 10_000
-_DISTINCT = 0.75  # drift may take an emitter this share of its Hellinger distance from a look-alike, and no nearer
+_DISTINCT = 0.66  # drift may take an emitter this share of its Hellinger distance from a look-alike, and no nearer
 _STRENGTHS = (0.1, 0.4, 0.75, 0.9)  # quantiles of AMP between the bands
-_LEAST_BAND = 500
+_LEAST_BAND = 100
 _STEPS = (1, 0.7, 0.5, 0.35, 0.25, 0.18, 0.12, 0.08, 0.05)  # of the drift allowance
 
 Floats = NDArray[np.float64]
@@ -67,6 +67,9 @@ class Shapes:
         def is_distinct(shape: Floats) -> bool:
             return bool((np.linalg.norm(rivals - np.sqrt(shape), axis=1) >= nearest).all())
 
+        def differs(shape: Floats) -> bool:
+            return bool(np.abs(shape - base).sum() > 0.02)
+
         shapes = []
         for rf, pd in product((-1, 0, 1), repeat=2):
             if rf or pd:
@@ -76,11 +79,10 @@ class Shapes:
                         break
                     furthest = shape
                 shapes.append(furthest)
-        shapes += [self._moved(pdws, move) for move in self._platform_moves]
-        shapes = list(filter(is_distinct, shapes))
-        # Where cells divide on AMP, a band of it could pass for a twin.
-        shapes += [shape for shape in self._strengths(pdws) if not self._platform_moves or is_distinct(shape)]
-        return [base, *(shape for shape in shapes if np.abs(shape - base).sum() > 0.02)]
+        moved = [shape for move in self._platform_moves if differs(shape := self._moved(pdws, move))]
+        shapes = list(filter(is_distinct, shapes + moved))
+        # Where cells divide on AMP, bands of it would let a twin take over the emitter's other pulses.
+        return [base, *filter(differs, shapes if moved else shapes + self._strengths(pdws))]
 
     def _strengths(self, pdws: Pdws) -> list[Floats]:
         """The noise on RF and PD grows as pulses weaken, so a nearer or farther emitter has another shape."""

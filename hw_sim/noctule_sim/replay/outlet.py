@@ -54,7 +54,7 @@ class Outlet:
             return self._write(b"".join(packets.payloads()))
         sent = 0
         if handle := self._channel.handle():
-            places = map(pointer, (packets.data, packets.starts, packets.sizes))
+            places = pointer(packets.data), pointer(packets.starts), pointer(packets.sizes)
             sent = lib.nt_send_datagrams(handle.fileno(), *places, len(packets))
         return sent == len(packets) or all(map(self._write, packets[sent:].payloads()))
 
