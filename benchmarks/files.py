@@ -5,7 +5,6 @@ Usage: files.py [ROWS]. It needs about 1.5 GB of temporary space.
 
 import itertools
 import logging
-import os
 import pickle
 import random
 import subprocess
@@ -19,7 +18,7 @@ import pyarrow as pa
 from pyarrow import csv
 from sklearn.tree import DecisionTreeClassifier
 
-from harness import best_of, show
+from harness import NOCTULE, best_of, show, timed
 from noctule.files import ReadOptions, open_pdws, read_pdws, write_pdws
 from noctule.pdw import Pdws
 from noctule.recording import Recorder
@@ -39,9 +38,6 @@ table["LABEL"] = pandas.Categorical.from_codes(chances.argmax(1), names)
 table["CONFIDENCE"] = chances.max(1).round(4)
 table.to_csv(sys.argv[3], sep=";", index=False)
 """
-# A child's own peak: the figure from wait4 starts at its parent's size.
-PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))\n"
-NOCTULE = "from noctule.cli import main; main()"
 ENDLESS = """
 import itertools, sys, time, numpy as np
 from noctule.pdw import Pdws
@@ -89,14 +85,6 @@ def captures(folder, rows):
     show("The .pdw capture", ["Job", "ns a pulse"], results)
 
 
-def on_one_core(script, *arguments):
-    """Seconds, and peak memory in MB."""
-    command, start = [sys.executable, "-c", PEAK + script, *arguments], time.perf_counter()
-    core = {min(os.sched_getaffinity(0))}
-    done = subprocess.run(command, capture_output=True, check=True, preexec_fn=lambda: os.sched_setaffinity(0, core))
-    return time.perf_counter() - start, int(done.stdout) // 1000
-
-
 def classifying(folder, most):
     known, results = simulate(SCENARIO, 100_000, 1), []
     bundle, peer, data, out = (folder / name for name in ("a.bundle", "tree.pickle", "in.csv", "out.csv"))
@@ -106,8 +94,8 @@ def classifying(folder, most):
     peer.write_bytes(pickle.dumps((tree, known.names)))
     for rows in (1000, most // 9, most // 3):
         write_pdws(data, blocks(SCENARIO, rows, 2))
-        theirs = min(on_one_core(PEER, peer, data, out) for _ in range(1 if rows > 1000 else 3))
-        ours = min(on_one_core(NOCTULE, "classify", bundle, data, "-o", out) for _ in range(3))
+        theirs = timed(PEER, peer, data, out, repeats=1 if rows > 1000 else 3)
+        ours = timed(NOCTULE, "classify", bundle, data, "-o", out, repeats=3)
         results.append((f"{rows:,}", *theirs, *ours, theirs[0] / ours[0]))
     header = ["Rows", "pandas and a tree, s", "MB", "noctule classify, s", "MB", "Speed-up"]
     show("CSV to CSV on one core, start-up included (target: 2x)", header, results)

@@ -1,11 +1,42 @@
 """Timing and printing that the benchmarks share."""
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+SEED = 7000  # nothing was tuned on data from this seed or those just above it
+NOCTULE = "from noctule.cli import main; main()"
+
+# A child must report its own peak: the figure from wait4 starts at its parent's size.
+_PEAK = """
+import atexit
+atexit.register(lambda: print("\\n" + open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mb: int
+
+
+def timed(script: str, *arguments: object, cores: int = 1, repeats: int = 1) -> Cost:
+    """The best run of a Python script as a process of its own, start-up included."""
+    command = [sys.executable, "-c", _PEAK + script, *map(str, arguments)]
+    allowed, costs = sorted(os.sched_getaffinity(0))[:cores], []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        done = subprocess.run(command, capture_output=True, preexec_fn=lambda: os.sched_setaffinity(0, allowed))
+        if done.returncode:
+            sys.exit(done.stderr.decode())
+        costs.append(Cost(time.perf_counter() - start, int(done.stdout.split()[-1]) // 1000))
+    return min(costs)
 
 
 def best_of(work: Callable[[], object], repeats: int = 5) -> float:
@@ -16,6 +47,15 @@ def best_of(work: Callable[[], object], repeats: int = 5) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def main(*parts: Callable[[], None]) -> None:
+    """Run the parts that the command line names, or all."""
+    by_name = {part.__name__: part for part in parts}
+    if not set(sys.argv[1:]) <= by_name.keys():
+        sys.exit(f"Usage: {sys.argv[0]} [{'] ['.join(by_name)}]")
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
 
 
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

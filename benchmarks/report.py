@@ -3,32 +3,21 @@
 Needs 2.5 GB of temporary space. An argument sets another number of pulses.
 """
 
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from harness import show
+from harness import NOCTULE, show, timed
 from noctule.files import write_pdws
 from noctule_export.training import train
 from noctule_sim.scenario import Emitter, Measurement, Scenario
 from noctule_sim.synthesis import simulate
 
-NOCTULE = [sys.executable, "-m", "noctule"]
 RATE = 1e6
 PIECE = 1_000_000  # pulses that are simulated, and then repeated
-
-# A child's peak memory starts from its parent's, so a small process has to be the parent.
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
-"""
 
 
 def scenario(emitters: int, of: int) -> Scenario:
@@ -55,11 +44,9 @@ def measure(folder: Path, emitters: int, pulses: int) -> list[object]:
     piece = replace(simulate(scenario(emitters, emitters), min(PIECE, pulses), 2), label=None, names=())
     span = int(piece.toa[-1]) + 1
     write_pdws(recording, (replace(piece, toa=piece.toa + turn * span) for turn in range(pulses // len(piece))))
-    subprocess.run([*NOCTULE, "run", bundle, "--source", recording, "--downlink", log], check=True, capture_output=True)
-    start = time.perf_counter()
-    command = [sys.executable, "-c", MEASURE, *NOCTULE, "report", recording, log, "--bundle", bundle, "-o", page]
-    cpu_s, peak_mb = map(float, subprocess.run(command, check=True, capture_output=True).stdout.split())
-    return [f"{pulses:,}", emitters, time.perf_counter() - start, cpu_s, peak_mb, page.stat().st_size / 1e6]
+    timed(NOCTULE, "run", bundle, "--source", recording, "--downlink", log)
+    cost = timed(NOCTULE, "report", recording, log, "--bundle", bundle, "-o", page)
+    return [f"{pulses:,}", emitters, *cost, page.stat().st_size / 1e6]
 
 
 def main() -> None:
@@ -68,7 +55,7 @@ def main() -> None:
     for emitters, pulses in ((9, most), (250, most // 10), (250, most)):
         with tempfile.TemporaryDirectory() as folder:
             rows.append(measure(Path(folder), emitters, pulses))
-    header = ["Pulses", "Emitters", "Seconds", "CPU seconds", "Peak MB", "Page MB"]
+    header = ["Pulses", "Emitters", "Seconds", "Peak MB", "Page MB"]
     show("report, from a recording and its log (targets: 60 s and 10 MB)", header, rows)
 
 

@@ -46,7 +46,8 @@ def descend():
     for scenario in ("high-overlap", "same-type"):
         table = model(scenario, "guided")
         for lookup in (table.particles.label, table.footprints.locate):
-            tree = [lookup._c, *(lookup._fields[name] for name in ("nodes", "value", "confidence", "entry"))]
+            tree = [lookup._c, *(lookup._fields[name] for name in ("nodes", "value", "confidence", "grid"))]
+            tree += [side["offset"] for side in lookup._fields["side"]]
             for pdws in blocks(scenario):
                 yield [*tree, *columns(pdws), *lookup.with_confidence(pdws), lookup(pdws)]
 

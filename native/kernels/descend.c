@@ -1,8 +1,8 @@
 /* nt_descend: sends pulses down a tree of divides.
  *
- * A vector pass turns a tile of pulses into integer keys and RF buckets. Each pulse then enters the tree at its
- * bucket's node and takes a few steps a round, with no branch that depends on the data; those that have not reached a
- * leaf go on to the next round. The steps are scalar: that needs no gathers, which NEON lacks and x86 does slowly.
+ * A vector pass turns a tile of pulses into integer keys and buckets. Each pulse then enters the tree at the node for its
+ * cell in a grid of RF and PD, which for most is a leaf. The others take a few steps a round, with no branch that
+ * depends on the data. The steps are scalar: that needs no gathers, which NEON lacks and x86 does slowly.
  * The tree must have been checked: nothing here tests an index. */
 #include "columns.h"
 
@@ -12,25 +12,31 @@ enum { RF, PD, AMP, DOA };
 
 typedef struct {
     _Alignas(64) uint32_t key[NT_AXES * NT_TILE];
-    _Alignas(64) int32_t bucket[NT_TILE];
+    _Alignas(64) int32_t bucket[2][NT_TILE];
     _Alignas(64) int32_t lacks[NT_TILE]; /* a bit for each axis that the pulse has no value on */
 } tile;
 
 static inline void store(void *to, vint value) { memcpy(to, &value, sizeof value); }
 
+static inline vint bucket(nt_side side, vfloat value, vint valid)
+{
+    const vint first = (vint){0} + side.first, last = (vint){0} + side.last, found = (vint)value >> side.shift;
+    return vselect(valid, vselect(found < first, first, vselect(found > last, last, found)), last + 1) - first;
+}
+
 /* Returns whether any pulse lacks a value that the tree reads. */
 static int prepare(tile *t, const nt_tree *tree, const nt_pulses *pulses, size_t first, size_t count)
 {
     const size_t end = first + count;
-    const vint lowest = (vint){0} + tree->first_bucket, highest = (vint){0} + tree->last_bucket;
+    const nt_side rf_side = tree->side[RF], pd_side = tree->side[PD];
     const int reads_amp = tree->reads_amp, reads_doa = tree->reads_doa;
     vint any = {0};
     for (size_t i = 0; i < count; i += NT_LANES) {
         vfloat rf = load_column(pulses->rf, first + i, end), pd = load_column(pulses->pd, first + i, end);
         vint valid = (rf > 0) & (rf < INFINITY) & (pd > 0) & (pd < INFINITY);
-        vint bucket = (vint)rf >> NT_BUCKET_SHIFT, lacks = {0};
-        bucket = vselect(bucket < lowest, lowest, vselect(bucket > highest, highest, bucket));
-        store(t->bucket + i, vselect(valid, bucket, highest + 1) - lowest);
+        vint lacks = {0};
+        store(t->bucket[RF] + i, bucket(rf_side, rf, valid));
+        store(t->bucket[PD] + i, bucket(pd_side, pd, valid));
         store(t->key + RF * NT_TILE + i, (vint)rf);
         store(t->key + PD * NT_TILE + i, (vint)pd);
         if (reads_amp) {
@@ -59,14 +65,18 @@ static inline size_t step(const nt_node *nodes, size_t at, const uint32_t *keys)
     return (size_t)nodes[at].next + (nodes[at].key < keys[nodes[at].row]);
 }
 
+static inline size_t entry(const nt_tree *tree, const tile *t, size_t i)
+{
+    return tree->grid[(size_t)tree->side[RF].offset[t->bucket[RF][i]] + tree->side[PD].offset[t->bucket[PD][i]]];
+}
+
 static void descend_together(const nt_tree *tree, const tile *t, size_t count, uint16_t *restrict at)
 {
     const nt_node *nodes = tree->nodes;
-    const uint16_t *entry = tree->entry;
     uint16_t moving[NT_TILE];
     size_t left = 0;
     for (size_t i = 0; i < count; i++) {
-        size_t node = step(nodes, step(nodes, entry[t->bucket[i]], t->key + i), t->key + i);
+        size_t node = entry(tree, t, i);
         at[i] = (uint16_t)node;
         moving[left] = (uint16_t)i;
         left += nodes[node].key < LEAF;
@@ -86,7 +96,7 @@ static void descend_together(const nt_tree *tree, const tile *t, size_t count, u
 
 static uint16_t descend_alone(const nt_tree *tree, const tile *t, size_t i)
 {
-    size_t at = tree->entry[t->bucket[i]];
+    size_t at = entry(tree, t, i);
     while (tree->nodes[at].key < LEAF && !(t->lacks[i] >> (tree->nodes[at].row / NT_TILE) & 1))
         at = step(tree->nodes, at, t->key + i);
     return (uint16_t)at;

@@ -17,7 +17,9 @@ static void check_descend(void)
     tree.nodes = next_array().data;
     tree.value = next_array().data;
     tree.confidence = next_array().data;
-    tree.entry = next_array().data;
+    tree.grid = next_array().data;
+    tree.side[0].offset = next_array().data;
+    tree.side[1].offset = next_array().data;
     nt_pulses pulses = next_pulses();
     uint16_t *value = zeros(pulses.count * sizeof *value), *alone = zeros(pulses.count * sizeof *alone);
     float *confidence = zeros(pulses.count * sizeof *confidence);

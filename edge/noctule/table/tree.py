@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from noctule.native import ffi, lib, pointer
 from noctule.pdw import Pdws
+from noctule.table.grid import Grid
 from noctule.table.stored import StoredTree, unpack
 
 # Axes. DOA has four, cut at 0, 90, 180 and 270 degrees, so that no divide has to run through an emitter's bearing.
@@ -18,7 +19,6 @@ MAX_DEPTH = 200
 
 _NODE = np.dtype([("key", np.uint32), ("next", np.uint16), ("row", np.uint16)])
 _LEAF_KEY = 0xFFFF_FFFF
-_BUCKETED_MHZ = np.array([32, 65_536], np.float32)  # outside this span all pulses share the end buckets
 
 
 class Tree:
@@ -44,7 +44,7 @@ class Tree:
         self._nodes["key"][divides] = _keys(self.axis[divides], self.threshold[divides])
         self._nodes["next"] = np.append(self.low, len(self))
         self._nodes["row"][divides] = self.axis[divides].astype(np.uint16) * lib.NT_TILE
-        self._first_bucket, self._entry = self._entries()
+        self._grid = Grid(self.axis, self._nodes["key"][:-1], self.low)
 
     def __len__(self) -> int:
         return len(self.axis)
@@ -65,21 +65,6 @@ class Tree:
                 raise ValueError(f"a tree is deeper than {MAX_DEPTH}")
         return depth
 
-    def _entries(self) -> tuple[int, NDArray[np.uint16]]:
-        """For each RF bucket, the deepest node that all its pulses reach."""
-        key, shift = self._nodes["key"].astype(np.int64), lib.NT_BUCKET_SHIFT
-        cuts = np.clip(key[:-1][self.axis == RF], *_BUCKETED_MHZ.view(np.int32)) >> shift
-        first, last = (int(cuts.min()) - 1, int(cuts.max()) + 1) if len(cuts) else (0, 0)
-        starts = np.unique(np.concatenate([[first], cuts, cuts + 1]))  # buckets between two cuts go the same way
-        lowest = np.append(0, starts[1:] << shift)
-        highest = np.append(lowest[1:] - 1, _LEAF_KEY)
-        node = np.zeros(len(starts), np.intp)
-        for _ in range(self.depth):
-            above = lowest > key[node]
-            agreed = (self.axis[node] == RF) & (above == (highest > key[node]))
-            node = np.where(agreed, self.low[node] + above, node)
-        return first, np.append(np.repeat(node, np.diff(starts, append=last + 1)), len(self)).astype(np.uint16)
-
     def subtrees(self, tops: NDArray[np.uint16]) -> NDArray[np.intp]:
         """For each node, which of `tops` it lies under; len(tops) for none."""
         under = np.full(len(self), len(tops))
@@ -99,9 +84,8 @@ class Tree:
             nodes=ffi.from_buffer("nt_node[]", self._nodes),
             value=pointer(values.astype(np.uint16)),
             confidence=pointer(confidences.astype(np.float32)),
-            entry=pointer(self._entry),
-            first_bucket=self._first_bucket,
-            last_bucket=self._first_bucket + len(self._entry) - 2,
+            grid=pointer(self._grid.nodes),
+            side=[side.c() for side in self._grid.sides],
             reads_amp=self.reads_amp,
             reads_doa=self.reads_doa,
         )

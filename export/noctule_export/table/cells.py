@@ -111,7 +111,7 @@ def _divide(zone: Node, sample: Sample, rows: Rows, axes: list[int], most_cells:
 
 
 def _centre_divides(zone: Node, sample: Sample, rows: Rows) -> None:
-    """Move each divide midway between the analyzer's steps. One beside a step would turn a trace of drift into a jump."""
+    """Move each divide midway between the analyzer's steps: beside one, a trace of drift would become a jump."""
     for axis in sample.emitter_axes:
         values = np.unique(sample.column(axis)[rows])
         usual = np.median(np.diff(values)) if len(values) > 1 else 0

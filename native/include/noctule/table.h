@@ -1,10 +1,9 @@
 /* The particle table's two look-ups: down a tree of divides, and by gravity. */
 
 enum {
-    NT_TILE = 256,        /* pulses handled at a go */
-    NT_AXES = 7,          /* RF, PD, AMP, then DOA counted from 0, 90, 180 and 270 degrees */
-    NT_TURN_BITS = 20,    /* DOA is compared in whole steps, 2^20 to the circle */
-    NT_BUCKET_SHIFT = 11, /* an RF bucket is a float with this many low bits dropped: 4,096 to the octave */
+    NT_TILE = 256,     /* pulses handled at a go */
+    NT_AXES = 7,       /* RF, PD, AMP, then DOA counted from 0, 90, 180 and 270 degrees */
+    NT_TURN_BITS = 20, /* DOA is compared in whole steps, 2^20 to the circle */
 };
 
 /* A pulse goes to node `next`, or `next + 1` if its key on the axis is above `key`. A key is an unsigned number in
@@ -15,12 +14,18 @@ typedef struct {
     uint16_t row; /* axis * NT_TILE */
 } nt_node;
 
+/* One side of a grid. A pulse's bucket is its key >> shift, kept between `first` and `last`. */
+typedef struct {
+    const uint16_t *offset; /* into the grid, for each bucket from the first; then for rows that are no pulse */
+    int32_t shift, first, last;
+} nt_side;
+
 typedef struct {
     const nt_node *nodes;
     const uint16_t *value;   /* of each node */
     const float *confidence; /* of each node */
-    const uint16_t *entry;   /* for each RF bucket, the deepest node that holds all of it; then the node for invalid rows */
-    int32_t first_bucket, last_bucket;
+    const uint16_t *grid;    /* for each cell of RF and PD, the deepest node that holds all of it */
+    nt_side side[2];         /* RF and PD; their offsets add up to a cell */
     int32_t reads_amp, reads_doa;
 } nt_tree;
 
