@@ -13,8 +13,8 @@ void nt_attribute(const uint16_t *cell, const uint16_t *label, size_t count, con
                   const uint16_t *second, uint16_t *owner)
 {
     for (size_t i = 0; i < count; i++) {
-        uint16_t likeliest = first[cell[i]], runner_up = second[cell[i]];
-        owner[i] = label[i] == runner_up ? runner_up : likeliest;
+        unsigned likeliest = first[cell[i]], runner_up = second[cell[i]];
+        owner[i] = (uint16_t)(likeliest ^ ((likeliest ^ runner_up) & -(label[i] == runner_up))); /* no branch */
     }
 }
 

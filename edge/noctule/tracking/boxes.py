@@ -17,6 +17,8 @@ Boxes = NDArray[Any]
 
 def enclose(boxes: Boxes, pdws: Pdws, stretch: ArrayLike = 1) -> NDArray[np.uint16]:
     """Each pulse's box, or len(boxes). Where boxes overlap, the one whose pulses lie denser there wins."""
+    if len(boxes) > lib.NT_MAX_BOXES:
+        raise ValueError(f"{len(boxes)} boxes are too many")
     half = boxes["half"] * np.asarray(stretch)
     cost = np.log(half).sum(axis=1) - np.log(boxes["rate"] + 1e-9)
     packed = np.column_stack([boxes["centre"], 1 / half, cost]).astype(np.float32)

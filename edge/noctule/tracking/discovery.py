@@ -20,6 +20,7 @@ _TIMING_PULSES = 4_096
 _TIMING_TESTS = 8  # emitters that a cluster is tried against
 _SIBLINGS = 48  # clusters that are tried against a new emitter
 _ENOUGH_TO_PART = 40  # pulses before a cluster that may belong to another emitter becomes one of its own
+_TAIL_SHARE, _TAIL_REACH = 0.1, 1.5  # of a box's pulses, and of its size
 _SURROUNDINGS = 7  # times a box, in which an emitter must stand alone if its timing does not vouch for it
 
 
@@ -53,9 +54,10 @@ class Discovery:
         for index in np.argsort(-self._counts, kind="stable")[: MAX_BOXES - len(boxes)]:
             if new["owner"][index] != Ledger.nobody or self._counts[index] < LEAST_PULSES:
                 continue
-            slot, may_belong = self._relative(index, np.concatenate([others, new[new["owner"] != Ledger.nobody]]))
+            owned = np.concatenate([others, new[new["owner"] != Ledger.nobody]])
+            slot, may_belong = self._relative(index, owned)
             ripe = slot is None and (not may_belong or self._counts[index] >= _ENOUGH_TO_PART)
-            if ripe and self._is_emitter(index) and (slot := found_emitter()) is not None:
+            if ripe and self._is_emitter(index, owned) and (slot := found_emitter()) is not None:
                 self._trains[slot], others = self._toas[index][:0], others[others["owner"] != slot]
             if slot is not None:
                 self._adopt(index, slot)
@@ -104,12 +106,15 @@ class Discovery:
             if len(waiting) == before:
                 return
 
-    def _is_emitter(self, index: int) -> bool:
-        """Noise is not regular. Nor is it narrow and alone in two of RF, PD and DOA."""
+    def _is_emitter(self, index: int, owned: Boxes) -> bool:
+        """Noise is not regular. Nor is it narrow and alone in two of RF, PD and DOA, but a busy emitter's tails are."""
         if is_regular(toa := self._toa(index)) or is_steady(toa):
             return True
         box = self._boxes[index : index + 1]
         centre = box["centre"][0]
+        touch = (np.abs(offsets(owned["centre"], centre)) <= _TAIL_REACH * owned["half"] + box["half"]).all(axis=1)
+        if (box["rate"] < _TAIL_SHARE * owned["rate"][touch]).any():
+            return False
         widest = 2 * resolution(centre) + np.array([max(0.0025 * centre[RF], 8), 0.15 * centre[PD] + 50, 10])
         if len(narrow := np.flatnonzero(self._spans[index] <= widest)) < 2:
             return False

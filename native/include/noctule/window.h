@@ -3,6 +3,7 @@
 enum {
     NT_SAMPLE = 256,  /* pulses of an emitter that its parameters are measured on */
     NT_TRAIN = 1024,  /* TOAs of an emitter that its PRI is measured on; a power of two */
+    NT_MAX_BOXES = 8192,
     NT_NO_BOX = 65535,
 };
 
@@ -33,5 +34,6 @@ typedef struct {
     float cost;            /* -log of the density of its pulses */
 } nt_box;
 
-/* For each pulse, the likeliest of the boxes that hold it, or NT_NO_BOX. A pulse without DOA is at every bearing. */
+/* For each pulse, the likeliest of the boxes that hold it, or NT_NO_BOX. A pulse without DOA is at every bearing.
+ * count <= NT_MAX_BOXES. */
 void nt_enclose(const nt_pulses *pulses, const nt_box *boxes, int32_t count, uint16_t *box);
