@@ -37,7 +37,9 @@ def guided():
             ratios.append(f"{ours / max(theirs):.1f}x")
             if size == MILLION:
                 right = score(test, model.classify(test)).accuracy, (rivals[1](points) == test.label).mean()
-                rows.append([name, *(f"{share:.2%}" for share in right), tree.get_n_leaves(), ours, *theirs, ratios[-1]])
+                rows.append(
+                    [name, *(f"{share:.2%}" for share in right), tree.get_n_leaves(), ours, *theirs, ratios[-1]]
+                )
         columns = test.toa, test.rf, test.pd, test.amp, test.doa
         fresh = [Pdws(*(c if c is None else c[at : at + 16] for c in columns)) for at in range(0, 80_000, 16)]
         call_us = best_of(lambda model=model, fresh=fresh: [model.classify(block) for block in fresh], 1) / 5000 * 1e6

@@ -11,7 +11,10 @@ def test_the_likeliest_box_matches_the_reference(variant, count, length):
     rng = np.random.default_rng([count, length])
     boxes = np.zeros(count, BOX)
     boxes["centre"] = rng.uniform((1000, 100, 0), (18_000, 5000, 360), (count, 3))
-    boxes["half"], boxes["rate"] = 10 ** rng.uniform((1, 3, 1.5), (3.7, 3.7, 2.25), (count, 3)), rng.uniform(1, 99, count)
+    boxes["half"], boxes["rate"] = (
+        10 ** rng.uniform((1, 3, 1.5), (3.7, 3.7, 2.25), (count, 3)),
+        rng.uniform(1, 99, count),
+    )
     points = rng.uniform((1, 100, -360), (20_000, 5000, 360), (length, 3)).astype(np.float32)
     points[::7, 2], points[5::50, 0] = np.nan, rng.choice([np.nan, np.inf, -1, 3e38], len(points[5::50]))
     found = enclose(boxes, pulses(points[:, 0], points[:, 1], doa=points[:, 2]))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from noctule.native import pointer
 
-_MOST_CELLS = 1 << 16  # offsets are 16 bits
+_MOST_CELLS = 1 << 19  # of 2 bytes; pulses touch few of them
 _MOST_RF_STRIPS = 4_096
 _MOST_BUCKETS = (1 << 15, 1 << 13)  # of RF and of PD
 _BUCKETED = np.array([(32, 65_536), (8, 2**24)], np.float32).view(np.int32)  # MHz and ns; beyond lie the end buckets
@@ -40,7 +40,7 @@ class Side:
 
     def c(self) -> dict[str, Any]:
         widths = np.diff(self._starts, append=[self._last + 1, self._last + 2])
-        offset = np.repeat(np.arange(len(self), dtype=np.uint16) * np.uint16(self.stride), widths)
+        offset = np.repeat(np.arange(len(self), dtype=np.uint32) * np.uint32(self.stride), widths)
         return {"offset": pointer(offset), "shift": self._shift, "first": self._first, "last": self._last}
 
 

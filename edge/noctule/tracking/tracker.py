@@ -23,7 +23,7 @@ from noctule.tracking.timeline import Timeline
 from noctule.tracking.unknowns import Unknowns
 
 MIN_WINDOW_S, MAX_WINDOW_S = 0.001, 3600.0
-BATCH_PULSES = 1_050_000  # a fuller window is judged in parts, so memory is bounded
+BATCH_PULSES = 350_000  # a fuller window is judged in parts: memory is bounded, and little is left for its end
 
 
 class Window(NamedTuple):
@@ -103,12 +103,8 @@ class Tracker:
                 self._judge(self._time_of(int(batch.toa[-1])))
             count = min(len(pdws) - done, BATCH_PULSES - self._filled)
             to, rows = slice(self._filled, self._filled + count), slice(done, done + count)
-            batch.toa[to], batch.rf[to], batch.pd[to], batch.amp[to] = (
-                pdws.toa[rows],
-                pdws.rf[rows],
-                pdws.pd[rows],
-                pdws.amp[rows],
-            )
+            for name in ("toa", "rf", "pd", "amp"):
+                getattr(batch, name)[to] = getattr(pdws, name)[rows]
             batch.doa[to] = np.nan if pdws.doa is None else pdws.doa[rows]
             self._label[to], self._cell[to] = label[rows], cell[rows]
             self._filled, done = self._filled + count, done + count
@@ -132,13 +128,9 @@ class Tracker:
         def train_of(slot: int) -> Toas:
             return np.concatenate([self._parameters.train(slot), pdws.toa[owner == slot]])
 
-        leftover = (
-            slice(None)
-            if found.leftover == count
-            else np.flatnonzero(owner == ledger.nobody)
-            if found.leftover
-            else slice(0)
-        )
+        leftover: slice | NDArray[np.intp] = slice(found.leftover)  # all or none, without a copy
+        if 0 < found.leftover < count:
+            leftover = np.flatnonzero(owner == ledger.nobody)
         owner[leftover], (heard, pulses, confidence) = self._unknowns.update(
             pdws[leftover], seconds, lambda: self._gates(found.pulses / seconds), train_of, last
         )

@@ -16,7 +16,7 @@ typedef struct {
 
 /* One side of a grid. A pulse's bucket is its key >> shift, kept between `first` and `last`. */
 typedef struct {
-    const uint16_t *offset; /* into the grid, for each bucket from the first; then for rows that are no pulse */
+    const uint32_t *offset; /* into the grid, for each bucket from the first; then for rows that are no pulse */
     int32_t shift, first, last;
 } nt_side;
 
