@@ -3,7 +3,6 @@
 import pickle
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import replace

@@ -269,7 +269,7 @@ class _Listener(_Socket):
             self._bind(await_address)
         except OSError as error:
             self._bound.close()
-            raise NoctuleError(f"cannot listen on {url}: {error.strerror}") from error
+            raise InputError(f"cannot listen on {url}: {error.strerror}") from error
         self.handle()
 
     def _bind(self, await_address: bool) -> None:

@@ -171,4 +171,4 @@ def test_bad_input_gets_one_line_and_leaves_no_export(folder, arguments, cause):
 def test_a_busy_port_is_named(start):
     url = f"udp://127.0.0.1:{free_port()}"
     start(url)
-    assert f"cannot listen on {url}" in cli("ground", "--listen", url, expect=1).stderr
+    assert f"cannot listen on {url}" in cli("ground", "--listen", url, expect=2).stderr

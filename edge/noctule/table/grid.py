@@ -1,4 +1,4 @@
-"""A grid of RF and PD that takes a pulse past most of a tree's divides in one look-up. It is made when a table loads."""
+"""A grid of RF and PD that takes a pulse past most of a tree's divides in one look-up."""
 
 from typing import Any
 

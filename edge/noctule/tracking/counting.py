@@ -1,5 +1,6 @@
 """Counting pulses, and what a count is evidence of."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -56,5 +57,10 @@ def spread_out(count: int, most: int) -> NDArray[np.intp]:
     """At most `most` rows of `count`, even but not periodic, so that they do not keep step with a pulse train."""
     if count <= most:
         return np.arange(count)
-    number = np.arange(most)
-    return np.asarray((number + (number * number * _GOLDEN) % 1) * (count / most), np.intp)
+    return np.asarray(_uneven_steps(most.bit_length())[:most] * (count / most), np.intp)
+
+
+@cache
+def _uneven_steps(bits: int) -> Floats:
+    number = np.arange(1 << bits)
+    return number + (number * number * _GOLDEN) % 1

@@ -136,7 +136,8 @@ def _relations(box: np.void, boxes: Boxes) -> _Relations:
     alike = (match[:, DOA] & (match[:, PD] | match[:, RF])) | same_bearing
     # A trained name is given only to pulses at the RF that was trained.
     related = touch.all(axis=1) | (alike & (touch[:, RF] | (boxes["owner"] >= Ledger.first_unknown)))
-    related &= larger[:, DOA] < 1  # a box far wider in bearing holds other emitters' strays
+    related &= larger[:, DOA] < 1  # a box far wider in bearing holds other emitters' strays,
+    related &= larger[:, :DOA].sum(axis=1) < 8  # and so does one thousands of times the area
 
     is_thinner = box["rate"] < np.minimum(2 * np.exp(larger[:, :DOA].sum(axis=1)), 0.25) * boxes["rate"]
     fringe = touch.all(axis=1) & is_thinner & (larger < 0.7).all(axis=1)

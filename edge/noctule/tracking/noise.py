@@ -56,7 +56,7 @@ class Guards:
         emptier of one side's near and far parts. A wide guard makes up for a narrow one's few pulses, but may not say
         more than the narrow one allows.
         """
-        unseen = weight * (_SCALES == _SCALES[-1])[:, None]  # a guard can be empty by chance, above all in a sample
+        unseen = weight * (_SCALES[-1] == _SCALES)[:, None]  # a guard can be empty by chance, above all in a sample
         likely = np.sort((counts + unseen) * self._per_gate_area)[..., -2]
         limits = (counts + 3 * np.sqrt(counts * weight) + 3 * weight) * self._per_gate_area
         at_most = np.sort(limits)[..., -2]

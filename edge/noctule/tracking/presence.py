@@ -26,7 +26,7 @@ from noctule.tracking.counting import (
 from noctule.tracking.lookalikes import LookAlikes
 from noctule.tracking.noise import Guards
 
-_MOST_STRAYS = 16_384  # that the noise is measured on
+_MOST_STRAYS = 8_192  # that the noise is measured on
 _NOISE_MARGIN = 2.0  # noise may be this much denser in a gate than around it
 _OTHERS_MARGIN = 1.3
 _ROUNDS = 10
@@ -137,7 +137,7 @@ class Presence:
         now, past = np.zeros((2, self._f.cells))
         if strays:
             rows = spread_out(len(cell), int(len(cell) * _MOST_STRAYS / strays))
-            rows = rows[self._is_stray[cell[rows]]]
+            rows = rows.compress(self._is_stray.take(cell.take(rows)))
             self._stray_weight = strays / max(len(rows), 1)
             self._guard_counts += self._guards.count(pdws[rows]) * self._stray_weight
         if self._strays > 0.5:

@@ -1,0 +1,70 @@
+"""simulate, train, evaluate and demo, run as a user would."""
+
+import json
+
+import pytest
+
+from noctule import load, read_pdws
+from support import cli
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training")
+    cli("simulate", "low-overlap", "-o", "train.csv", "--pulses", 20_000, cwd=folder)
+    cli("simulate", "low-overlap", "-o", "test.pdw", "--pulses", 5000, "--seed", 1, cwd=folder)
+    (folder / "unlabelled.csv").write_text("ID;AMP;PD;RF;TOA;LABEL\n1;-50;1000;9000;1;\n")
+    (folder / "empty.csv").touch()
+    return folder
+
+
+@pytest.mark.parametrize(("method", "least"), [("guided", 0.975), ("hypgd", 0.85), ("gd", 0.6)])
+def test_every_method_works_in_every_command(folder, method, least):
+    bundle = f"{method}.bundle"
+    cli("train", "train.csv", "-o", bundle, "--method", method, cwd=folder)
+    scores = json.loads(cli("evaluate", bundle, "test.pdw", "--json", cwd=folder).stdout)
+    cli("classify", bundle, "test.pdw", "-o", "labelled.csv", cwd=folder)
+    right = read_pdws(folder / "labelled.csv").labels == read_pdws(folder / "test.pdw").labels
+    assert least < scores["accuracy"] == right.mean()
+    assert method in cli("info", bundle, cwd=folder).stdout
+    cli("run", bundle, "--source", "test.pdw", "--downlink", f"{method}.bin", cwd=folder)
+    shown = cli("ground", "--listen", f"{method}.bin", "--bundle", bundle, "--json", cwd=folder).stdout
+    assert {json.loads(line)["emitter"] for line in shown.splitlines()} == set(load(folder / bundle).labels)
+
+
+def test_cross_validation_a_sweep_and_pictures(folder):
+    cli("train", "train.csv", "-o", "deep.bundle", "--method", "hypgd", "--depth", 2, cwd=folder)
+    options = "--json", "--sweep", 3, "--pictures", "pictures", "--folds"
+    scores = json.loads(cli("evaluate", "deep.bundle", "test.pdw", *options, cwd=folder).stdout)
+    assert (scores["cross_validation"]["folds"], scores["cross_validation"]["pulses"]) == (10, 5000)
+    assert scores["cross_validation"]["accuracy"] == pytest.approx(scores["accuracy"], abs=0.05)
+    assert [row["particles"] for row in scores["sweep"]] == [18, 36, 72]
+    assert [path.read_bytes()[1:4] for path in (folder / "pictures").iterdir()] == [b"PNG"] * 2
+    assert "radar-9" in cli("evaluate", "deep.bundle", "test.pdw", cwd=folder).stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("train missing.csv -o out", "missing.csv: No such file"),
+        ("train empty.csv -o out", "is empty"),
+        ("train unlabelled.csv -o out", "no pulse has a label"),
+        ("train train.csv -o out --features rf,colour", "no feature 'colour'"),
+        ("train train.csv -o nowhere/out", "does not exist"),
+        ("train train.csv -o train.csv", "train.csv"),
+        ("evaluate train.csv test.pdw", "is not a bundle"),
+        ("simulate no-such-scene -o out.pdw", "low-overlap"),
+        ("simulate train.csv -o out.pdw", "line 1"),
+    ],
+)
+def test_bad_input_gets_one_line_and_no_output(folder, line, cause):
+    before = {path: path.stat().st_size for path in folder.iterdir()}
+    (said,) = cli(*line.split(), cwd=folder, expect=2).stderr.splitlines()
+    assert cause in said and {path: path.stat().st_size for path in folder.iterdir()} == before
+
+
+def test_the_demo_finds_what_is_on_air_and_nothing_else(tmp_path):
+    rows = {line.split()[0]: line.split()[1:] for line in cli("demo", cwd=tmp_path).stdout.splitlines() if line.strip()}
+    on_air = [f"radar-{number}" for number in (1, 2, 3, 5, 6, 7, 8, 9)]
+    assert [rows[name][1] for name in (*on_air, "stranger", "radar-4")] == [*on_air, "unknown-1", "-"]
+    assert "(none)" not in rows and not list(tmp_path.iterdir())
