@@ -9,7 +9,7 @@ from msgspec.structs import replace as changed
 from sklearn.cluster import HDBSCAN
 from sklearn.metrics import v_measure_score
 
-from harness import show
+from harness import SEED, show
 from noctule import Model
 from noctule.tracking import Tracker, pri
 from noctule_export.training import train
@@ -22,6 +22,15 @@ def last_edws(model, stream, **options):
     tracker = Tracker(model, **options)
     windows = [window for block in stream for window in tracker.feed(block)] + list(tracker.finish())
     return {model.labels[e.emitter] if e.known else f"unknown-{e.emitter}": e for w in windows for e in w.edws}
+
+
+def drifted(emitter, path_db, rf, pd, seconds):
+    def moved(parameter, by):
+        return changed(parameter, levels=tuple(level + by for level in parameter.levels))
+
+    amp = tuple(end + path_db for end in emitter.amp_db)
+    rf, pd = moved(emitter.rf_mhz, rf), moved(emitter.pd_ns, pd)
+    return changed(emitter, amp_db=amp, rf_mhz=rf, pd_ns=pd, stop_s=seconds - 0.001)
 
 
 def presence(seed, runs=200):
@@ -41,12 +50,10 @@ def presence(seed, runs=200):
             for run in range(runs):
                 sign = rng.choice([-1, 1], 3).tolist()
                 on = [scenario.emitter[i] for i in rng.choice(6, rng.integers(1, 4), replace=False)]
-                on = [
-                    changed(e, amp_db=tuple(a + path * sign[0] for a in e.amp_db), stop_s=windows - 0.001) for e in on
-                ]
+                on = [drifted(e, path * sign[0], rf * sign[1], pd * sign[2], windows) for e in on]
                 pdws = simulate(changed(scenario, emitter=tuple(on)), 10**6, seed + 1 + run)
                 pdws = pdws[rng.random(len(pdws)) < (rng.uniform(200, 1000, len(on)) / 4000)[pdws.label]]
-                pdws = replace(pdws, amp=pdws.amp + amp * sign[0], rf=pdws.rf + rf * sign[1], pd=pdws.pd + pd * sign[2])
+                pdws = replace(pdws, amp=pdws.amp + amp * sign[0])
                 found, truth = last_edws(model, [pdws]), dict(zip(pdws.names, np.bincount(pdws.label), strict=True))
                 phantoms += bool(found.keys() - truth.keys())
                 if found.keys() == truth.keys():
@@ -57,6 +64,26 @@ def presence(seed, runs=200):
             )
     header = ["Windows", "Drift", "Exactly the right set", "With a phantom", "Of the right, all totals within 10%"]
     show(f"same-type, {runs} runs each", header, rows)
+
+
+def crowds(seed, runs=10):
+    """Half of the trained emitters on air for four windows in noise; every other run has drifted."""
+    rng, rows = np.random.default_rng(seed), []
+    for count, band in ((20, (9000, 9600)), (100, (9000, 9600)), (250, (2000, 18_000))):
+        scene = crowd(count, seed, rate_hz=count * 1000, noise=0.1, band=band)
+        model, flight = Model(train(simulate(scene, 200_000, seed))), simulate(scene, count * 4400, seed + 1)
+        outcomes = np.zeros(5, int)
+        for run in range(runs):
+            pdws, far = flight[np.append(rng.random(count) < 0.5, True)[flight.label]], run % 2
+            moved = {"rf": 0.5, "pd": 0.01 * pdws.pd, "amp": 6, "doa": 3}
+            found = last_edws(model, [replace(pdws, **{n: getattr(pdws, n) + far * by for n, by in moved.items()})])
+            truth = {name: n for name, n in zip(pdws.names[:count], np.bincount(pdws.label), strict=False) if n}
+            named = {name for name, edw in found.items() if edw.known}
+            close = sum(abs(found[name].pulses / truth[name] - 1) <= 0.1 for name in named & truth.keys())
+            outcomes += len(truth), len(named & truth.keys()), close, len(named - truth.keys()), len(found) - len(named)
+        rows.append([f"{count} over {band[0] / 1000:g} to {band[1] / 1000:g} GHz", *outcomes])
+    header = ["Trained", "On air", "Named", "Total within 10%", "Phantoms", "Reported as unknown"]
+    show(f"Crowds, summed over {runs} runs", header, rows)
 
 
 def noise(seed):
@@ -118,10 +145,10 @@ def pris(seed, trains=250):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (presence, noise, unknowns, pris)}
+    parts = {part.__name__: part for part in (presence, crowds, noise, unknowns, pris)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--seed", type=int, default=7000)
+    parser.add_argument("--seed", type=int, default=SEED)
     arguments = parser.parse_args()
     for name in arguments.parts:
         parts[name](arguments.seed)

@@ -29,6 +29,7 @@ from noctule.tracking.noise import Guards
 _MOST_STRAYS = 8_192  # that the noise is measured on
 _NOISE_MARGIN = 2.0  # noise may be this much denser in a gate than around it
 _OTHERS_MARGIN = 1.3
+_UNSEEN = 2.0  # pulses that an emitter's training may by chance have lacked in any one cell
 _ROUNDS = 10
 _SECOND_SHARE = 0.1  # the least share of a cell at which a pulse's own label decides
 
@@ -64,6 +65,7 @@ class Presence:
         # A little of every emitter everywhere in its gates, so that it can own the pulses that drift takes there.
         self._floor = 0.005 * self._normalised(f.reach) + 1e-6 * self._normalised(f.area)
         self._shape = self._normalised(f.mass + self._floor)
+        self._reach = _OTHERS_MARGIN * np.maximum(f.reach, self._shape) + _UNSEEN / f.trained[f.emitter]
         self._groups = [LookAlikes(group, f.trained) for group in f.groups]
         family = np.arange(f.labels)
         for group in f.groups:
@@ -159,7 +161,7 @@ class Presence:
             return (in_cell - sum_by(self._family_cell, values)[self._family_cell]).clip(0)
 
         expected = weights[f.emitter] * self._shape
-        at_most = _OTHERS_MARGIN * from_others(weights[f.emitter] * np.maximum(f.reach, self._shape))
+        at_most = from_others(weights[f.emitter] * self._reach)
         rival = at_most + _NOISE_MARGIN * noise
         clear = expected > rival / 2
         own, due = (sum_by(f.emitter, values * clear, f.labels) for values in (seen, rival))

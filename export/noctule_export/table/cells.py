@@ -49,10 +49,11 @@ def find_footprints(sample: Sample, gates: Gates, rng: np.random.Generator) -> C
     shared = sum(len(zone.candidates or ()) for zone, _ in zones if len(zone.candidates or ()) > 1)
     affordable = _ENTRIES_FOR_TEN * -(-sample.labels // 10) // max(shared, 1)
     most_cells = min(_CELLS_A_ZONE, max(affordable, 8), MAX_NODES // 2 // len(zones))
+    undrifted = dict(root.route(sample.column, own))
     for zone, rows in zones:
         _divide(zone, dividing, rows, dividing.emitter_axes, most_cells)
         if zone.children:
-            _centre_divides(zone, sample, own[rows])
+            _centre_divides(zone, sample, undrifted[zone])
     shapes = Shapes(Tree(root.stored()), pulses, rng)
     groups = _groups(shapes.base)
     twins = [e for group in groups for e in group if _is_mimicked(e, group, shapes.base, len(pulses[e]))]

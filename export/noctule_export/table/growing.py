@@ -1,5 +1,6 @@
 """Grows the divides inside one zone: straight from the labels, or from a stronger model's probabilities."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,12 @@ def fit_tree(
     counts = np.unique(classes, return_counts=True)[1]
     all_nats = float(counts @ np.log(len(classes) / counts))
     least_nats = min(nats + len(counts) / 2, 0.6 * all_nats)
-    return DecisionTreeClassifier(
+    tree = DecisionTreeClassifier(
         criterion="entropy", min_impurity_decrease=least_nats / np.log(2) / len(classes), random_state=0, **limits
-    ).fit(points, classes)
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")  # a thin zone has a pulse or two of each
+        return tree.fit(points, classes)
 
 
 def as_nodes(fitted: Any, axes: list[int]) -> list[Node]:
