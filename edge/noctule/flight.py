@@ -92,7 +92,8 @@ def fly(flight: Flight, stopped: Callable[[], bool], hung_up: Callable[[], bool]
             f"{stats[name]:,} {name}" for name in ("received", "classified", "rejected", "dropped", "lost")
         )
         log.info("pulses: %s; %s bytes down", counts, f"{stats['downlink_bytes']:,}")
-        return feed.data_lost or bool(stats.get("unrecorded"))
+        # A live link is expected to drop out, and refreshes make up for it. A file has no second chance.
+        return feed.data_lost or bool(stats.get("unrecorded") or (stats["downlink_dropped_packets"] and not live))
 
 
 class _StatsFile:

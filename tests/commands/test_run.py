@@ -160,6 +160,12 @@ def test_bad_input_gets_one_line_and_no_output(folder, arguments, cause):
     assert cause in line and not (folder / "down.bin").exists()
 
 
+def test_a_dead_link_holds_up_no_pulse_and_is_data_lost(folder):
+    link = f"tcp://127.0.0.1:{free_port(socket.SOCK_STREAM)}"
+    cli("run", "kite.bundle", "--source", "flight.pdw", "--downlink", link, "--stats", "stats.json", expect=3)
+    assert (stats(folder)["classified"], stats(folder)["downlink_bytes"]) == (len(FLIGHT), 0)
+
+
 def test_a_busy_port_is_named():
     with socket.socket(type=socket.SOCK_DGRAM) as taken:
         taken.bind(("127.0.0.1", 0))

@@ -28,9 +28,9 @@ def test_an_unknown_is_named_retrained_and_then_reported_by_name(flight, tmp_pat
         extracted, sent = new.toa[new.labels == given], truth.toa[truth.labels == true]
         assert np.isin(extracted, sent).all() and len(extracted) > 0.85 * len(sent)
 
-    cli("train", flight.old, "new.csv", "-o", "new.noctule", cwd=tmp_path)
-    cli("run", "new.noctule", "--source", flight.recording, "--downlink", "next.downlink", cwd=tmp_path)
-    lines = cli("ground", "--listen", "next.downlink", "--bundle", "new.noctule", "--json", cwd=tmp_path).stdout
+    cli("train", flight.old, "new.csv", "-o", "new.bundle", cwd=tmp_path)
+    cli("run", "new.bundle", "--source", flight.recording, "--downlink", "next.downlink", cwd=tmp_path)
+    lines = cli("ground", "--listen", "next.downlink", "--bundle", "new.bundle", "--json", cwd=tmp_path).stdout
     last = {edw["emitter"]: edw for edw in map(json.loads, lines.splitlines())}
     assert set(last) == {*flight.names, name}
     assert last[name]["pulses"] == pytest.approx(np.sum(truth.labels == "busy"), rel=0.01)

@@ -63,4 +63,4 @@ def spread_out(count: int, most: int) -> NDArray[np.intp]:
 @cache
 def _uneven_steps(bits: int) -> Floats:
     number = np.arange(1 << bits)
-    return number + (number * number * _GOLDEN) % 1
+    return np.asarray(number + (number * number * _GOLDEN) % 1, float)
