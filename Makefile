@@ -28,7 +28,8 @@ test-oldest:
 	$(OLDEST_PYTHON) -m venv build/oldest
 	build/oldest/bin/pip install -q 'pip>=25.1'
 	build/oldest/bin/pip install -q -e '.[hdf5,mavlink,onnx,plots]' --group test 'numpy==1.24.*'
-	build/oldest/bin/pytest -q -rs --ignore tests/pulseformer --ignore tests/report/test_page.py
+	build/oldest/bin/pytest -q -rs --ignore tests/pulseformer --ignore tests/engines/test_contract.py \
+		--ignore tests/report/test_page.py
 
 # Opt-in: this downloads TensorRT-RTX, whose licence bars some uses (docs/pulseformer.md).
 test-tensorrt: $(VENV)/.dev build/tensorrt

@@ -1,7 +1,6 @@
 from dataclasses import replace
 from itertools import combinations
 
-import numpy as np
 import pytest
 
 from noctule import Pdws
@@ -98,8 +97,10 @@ def test_a_sweeping_beam_is_not_called_silent_at_every_turn():
     assert sum(edw.silent for window in windows(model, seen) for edw in window.edws) == 1
 
 
-def test_twins_in_every_feature_give_one_doubtful_name():
-    model = trained(scene(radar("a", 9400), radar("b", 9400)), 4000)
-    (edw,) = reported(model, first_seconds(scene(radar("a", 9400)), 20)).values()
-    assert edw.known and edw.confidence < 0.9 and edw.pulses == pytest.approx(20_000, rel=0.02)
-    assert np.isfinite(edw.rf_mhz)
+@pytest.mark.parametrize("seed", range(8))
+def test_twins_in_every_feature_give_doubtful_names_and_lose_no_pulse(seed):
+    model = trained(scene(radar("a", 9400), radar("b", 9400)), 4000 + seed)
+    found = reported(model, first_seconds(scene(radar("a", 9400)), 20, seed)).values()
+    assert all(edw.known and edw.confidence < 0.9 for edw in found)
+    assert sum(edw.pulses for edw in found) == pytest.approx(20_000, rel=0.02)
+    assert sum(not edw.silent for edw in found) == 1

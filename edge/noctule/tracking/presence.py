@@ -108,19 +108,24 @@ class Presence:
         waiting = now.excess.copy()
         for group, entries in zip(self._groups, self._entries_of, strict=True):
             members = sorted(group.members)
-            if heard[members].any():
-                cells, others = group.group.cells, np.zeros((2, f.cells))
-                others[:, f.cell[entries]] = now.others[entries], now.others_at_most[entries]
-                doubt = others[1] - others[0] + noise
-                verdict = group.update(counts[cells], (others[0] + noise)[cells], doubt[cells], seconds, last)
-                heard[members], waiting[members], expected[entries] = False, 0, 0
-                for emitter, pulses in verdict.expected.items():
-                    own = entries[f.emitter[entries] == emitter]
-                    expected[own] = pulses[cells.searchsorted(f.cell[own])] + pulses.sum() * self._floor[own]
-                    heard[emitter] = emitter not in verdict.undecided and pulses.any()
-                    confidence[emitter] = min(confidence[members].max(), verdict.confidence[emitter])
-            else:
+            if not heard[members].any():
                 waiting[members] /= max(int(np.count_nonzero(waiting[members])), 1)
+                continue
+            cells, others = group.group.cells, np.zeros((2, f.cells))
+            others[:, f.cell[entries]] = now.others[entries], now.others_at_most[entries]
+            doubt = others[1] - others[0] + noise
+            verdict = group.update(counts[cells], (others[0] + noise)[cells], doubt[cells], seconds, last)
+            heard[members], waiting[members], expected[entries] = False, 0, 0
+            in_group = confidence[members].max()
+            for emitter, pulses in verdict.expected.items():
+                own = entries[f.emitter[entries] == emitter]
+                expected[own] = pulses[cells.searchsorted(f.cell[own])] + pulses.sum() * self._floor[own]
+                heard[emitter] = emitter not in verdict.undecided and pulses.any()
+                confidence[emitter] = min(in_group, verdict.confidence[emitter])
+            if verdict.expected:  # pulses that waited under a name that has lost go to the one that most nearly did
+                losers = sorted(group.members - verdict.expected.keys())
+                self._waiting[min(verdict.expected, key=verdict.confidence.__getitem__)] += self._waiting[losers].sum()
+                self._waiting[losers] = 0
 
         share = expected / (sum_by(f.cell, expected, f.cells) + noise + 1e-300)[f.cell]
         pulses = sum_by(f.emitter, share * counts[f.cell], f.labels)
