@@ -53,7 +53,7 @@ def scaling():
             timed(NOCTULE, "train", folder / "known.pdw", "-o", folder / "known.bundle")
             for pulses in SIZES:
                 for name, job in jobs(folder, scenario, pulses, url).items():
-                    cost = timed(*job)
+                    cost = timed(*job, repeats=2)
                     rows.setdefault(name, {}).setdefault(emitters, []).append(f"{cost.seconds:.2f} ({cost.mb})")
     header = ["Command", "Emitters", *(f"{size:,} pulses" for size in SIZES)]
     flat = [[name, emitters, *costs] for name, by_count in rows.items() for emitters, costs in by_count.items()]

@@ -11,7 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-SEED = 7000  # nothing was tuned on data from this seed or those just above it
+SEED = 8000  # nothing was tuned on data from this seed or those just above it
 NOCTULE = "from noctule.cli import main; main()"
 
 # A child must report its own peak: the figure from wait4 starts at its parent's size.

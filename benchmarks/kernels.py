@@ -1,5 +1,8 @@
 """`classify` from Python on one core, beside its peers. They are handed a ready matrix, and give labels alone."""
 
+from functools import partial
+from statistics import median
+
 import faiss
 import numpy as np
 
@@ -42,7 +45,7 @@ def guided():
                 )
         columns = test.toa, test.rf, test.pd, test.amp, test.doa
         fresh = [Pdws(*(c if c is None else c[at : at + 16] for c in columns)) for at in range(0, 80_000, 16)]
-        call_us = best_of(lambda model=model, fresh=fresh: [model.classify(block) for block in fresh], 1) / 5000 * 1e6
+        call_us = 1e6 * median(best_of(partial(model.classify, block), 1) for block in fresh)
         sizes.append([name, *ratios, call_us])
     header = ["Scene", "Our accuracy", "The tree's", "Its leaves", "Noctule", "scikit-learn", "TL2cgen", "Speed-up"]
     show("The guided table at a million pulses, M PDW/s (target: 4x)", header, rows)

@@ -13,13 +13,13 @@ BENCHMARKS = (
     "emitters",
     "downlink",
     "files",
-    "live",
+    "live --soak 600 --surge 30",
     "report",
-    "pulseformer_speed",
+    "pulseformer_speed --training",
 )
 
 if __name__ == "__main__":
     one_thread = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    for name in BENCHMARKS:
+    for name, *options in map(str.split, BENCHMARKS):
         print(f"\n## {name}.py", flush=True)
-        subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], env=one_thread, check=True)
+        subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py"), *options], env=one_thread, check=True)

@@ -55,6 +55,14 @@ def test_noise_alone_gives_no_edw(name, rate, seconds):
         assert reported(model, *blocks(noise, rate * seconds, 3)) == {}
 
 
+@pytest.mark.parametrize("amp", [(-40, 16), (-20, -15), (-90, -50)])
+@pytest.mark.parametrize("on", [(), (1,), (3,), (4,)])
+def test_noise_of_any_strength_names_no_twin(on, amp):
+    noise = Noise(rate_hz=200_000, rf_mhz=(1000, 4000), pd_ns=(50, 4000), amp_db=amp, doa_deg=(0, 360))
+    pdws = first_seconds(Scenario(emitter=only("high-overlap", *on).emitter if on else (), noise=noise), 3)
+    assert reported(trained("high-overlap"), pdws).keys() == {f"radar-{number}" for number in on}
+
+
 def test_noise_is_not_added_to_the_totals_or_reported_by_its_label():
     pdws = first_seconds("pri-2", 2)
     truth = {name: count for name, count in totals(pdws).items() if name != "noise"}

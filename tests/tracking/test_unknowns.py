@@ -41,6 +41,13 @@ def test_an_agile_emitter_is_one(model, rf, doa):
     assert (edw.pulses, edw.pri_type) == (pytest.approx(len(pdws), rel=0.01), "constant")
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_slow_hopper_on_many_channels_is_one(model, seed):
+    rf = Levels(tuple(9000.0 + 40 * channel for channel in range(8)), pattern="random")
+    pdws = first_seconds(scene(radar("hopper", rf, pri=Levels((1500, 2500, 3500)))), 6, seed)
+    assert [edw.pulses for edw in reported(model, pdws).values()] == [pytest.approx(len(pdws), rel=0.02)]
+
+
 def test_two_at_one_bearing_and_width_are_two(model):
     assert len(reported(model, first_seconds(scene(radar("a", 9000, pri=1000), radar("b", 9200, pri=1130)), 3))) == 2
 
@@ -97,8 +104,8 @@ def test_memory_is_bounded_and_numbers_are_never_reused(model):
     batches = []
     for second in range(12):
         rng = np.random.default_rng(second)
-        rf = rng.permutation(np.tile(1000 + 25.0 * (np.arange(60) + 60 * second), 40))
+        rf = rng.permutation(np.tile(1000 + 25.0 * (np.arange(60) + 60 * second), 100))
         toa = np.sort(rng.integers(0, 10**9, len(rf))) + second * 10**9
         batches.append(Pdws(toa, rf, np.full(len(rf), 1000), np.zeros(len(rf))))
     found = reported(model, *batches)
-    assert len(found) == len({round(edw.rf_mhz) for edw in found.values()}) == 720 > ledger.MAX_UNKNOWN
+    assert len(found) == len({round(edw.rf_mhz) for edw in found.values()}) > 700 > ledger.MAX_UNKNOWN

@@ -65,7 +65,7 @@ class Tree:
                 raise ValueError(f"a tree is deeper than {MAX_DEPTH}")
         return depth
 
-    def subtrees(self, tops: NDArray[np.uint16]) -> NDArray[np.intp]:
+    def subtrees(self, tops: NDArray[np.integer[Any]]) -> NDArray[np.intp]:
         """For each node, which of `tops` it lies under; len(tops) for none."""
         under = np.full(len(self), len(tops))
         under[tops] = np.arange(len(tops))

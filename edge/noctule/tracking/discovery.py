@@ -19,7 +19,9 @@ MAX_BOXES = 4_096
 _TIMING_PULSES = 4_096
 _TIMING_TESTS = 8  # emitters that a cluster is tried against
 _SIBLINGS = 48  # clusters that are tried against a new emitter
-_ENOUGH_TO_PART = 40  # pulses before a cluster that may belong to another emitter becomes one of its own
+# Pulses before a cluster that may belong to another emitter becomes one of its own.
+_ENOUGH_TO_PART = {Kinship.APART: 0, Kinship.UNSURE: 40, Kinship.LIKELY: 400}
+_ENOUGH_IF_IRREGULAR = 100  # as one channel of an emitter that hops by lot is
 _TAIL_SHARE, _TAIL_REACH = 0.1, 1.5  # of a box's pulses, and of its size
 _SURROUNDINGS = 7  # times a box, in which an emitter must stand alone if its timing does not vouch for it
 
@@ -55,8 +57,8 @@ class Discovery:
             if new["owner"][index] != Ledger.nobody or self._counts[index] < LEAST_PULSES:
                 continue
             owned = np.concatenate([others, new[new["owner"] != Ledger.nobody]])
-            slot, may_belong = self._relative(index, owned)
-            ripe = slot is None and (not may_belong or self._counts[index] >= _ENOUGH_TO_PART)
+            slot, enough = self._relative(index, owned)
+            ripe = slot is None and self._counts[index] >= enough
             if ripe and self._is_emitter(index, owned) and (slot := found_emitter()) is not None:
                 self._trains[slot], others = self._toas[index][:0], others[others["owner"] != slot]
             if slot is not None:
@@ -77,16 +79,16 @@ class Discovery:
         self._boxes["owner"][index] = slot
         self._trains[slot] = np.sort(np.concatenate([self._train(slot), self._toas[index]]), kind="stable")
 
-    def _relative(self, index: int, boxes: Boxes) -> tuple[int | None, bool]:
-        """The emitter that a cluster is part of, if any; and otherwise whether more pulses might show one."""
+    def _relative(self, index: int, boxes: Boxes) -> tuple[int | None, int]:
+        """The emitter that a cluster is part of, if any; and otherwise the pulses that it needs to stand alone."""
         nearest_first, fringe = _relations(self._boxes[index], boxes)
-        unsure = False
+        enough = 0
         for slot in list(dict.fromkeys(boxes["owner"][nearest_first].tolist()))[:_TIMING_TESTS]:
             verdict = kinship(self._train(slot), self._toa(index))
-            if verdict is Kinship.SAME or (verdict is Kinship.UNSURE and fringe[boxes["owner"] == slot].any()):
-                return slot, False
-            unsure |= verdict is Kinship.UNSURE
-        return None, unsure
+            if verdict is Kinship.SAME or (verdict is not Kinship.APART and fringe[boxes["owner"] == slot].any()):
+                return slot, 0
+            enough = max(enough, _ENOUGH_TO_PART[verdict])
+        return None, max(enough, _ENOUGH_IF_IRREGULAR) if enough and not is_regular(self._toa(index)) else enough
 
     def _gather_siblings(self, index: int, slot: int) -> None:
         """Take in the emitter's other channels now: one may show that it belongs only once another has joined."""
@@ -99,7 +101,7 @@ class Discovery:
         while waiting:
             before = len(waiting)
             for other in waiting.copy():
-                if (verdict := kinship(self._train(slot), self._toa(other))) is not Kinship.UNSURE:
+                if (verdict := kinship(self._train(slot), self._toa(other))) in (Kinship.SAME, Kinship.APART):
                     waiting.remove(other)
                 if verdict is Kinship.SAME:
                     self._adopt(other, slot)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from noctule.pdw import Pdws
 from noctule.table.footprints import Footprints
+from noctule.table.tree import AMP, LEAF
 from noctule.tracking.counting import (
     TO_APPEAR,
     TO_RETURN,
@@ -51,8 +52,8 @@ class _Weighed(NamedTuple):
     weights: Floats  # pulses of each emitter
     evidence: Floats
     excess: Floats  # pulses that only this emitter explains
-    others: Floats  # for each entry, the pulses of emitters outside its group
-    others_at_most: Floats
+    others: Floats  # for each entry, the pulses of noise and of emitters outside its group,
+    doubt: Floats  # give or take this many
 
 
 class Presence:
@@ -66,6 +67,9 @@ class Presence:
         self._floor = 0.005 * self._normalised(f.reach) + 1e-6 * self._normalised(f.area)
         self._shape = self._normalised(f.mass + self._floor)
         self._reach = _OTHERS_MARGIN * np.maximum(f.reach, self._shape) + _UNSEEN / f.trained[f.emitter]
+        # Noise may have any AMP and DOA, so it may crowd into any one of the cells that divide on them.
+        divides = np.flatnonzero((f.tree.axis >= AMP) & (f.tree.axis != LEAF))
+        self._on_platform = (f.tree.subtrees(divides) < len(divides))[f.cell]
         self._groups = [LookAlikes(group, f.trained) for group in f.groups]
         family = np.arange(f.labels)
         for group in f.groups:
@@ -111,10 +115,11 @@ class Presence:
             if not heard[members].any():
                 waiting[members] /= max(int(np.count_nonzero(waiting[members])), 1)
                 continue
-            cells, others = group.group.cells, np.zeros((2, f.cells))
-            others[:, f.cell[entries]] = now.others[entries], now.others_at_most[entries]
-            doubt = others[1] - others[0] + noise
-            verdict = group.update(counts[cells], (others[0] + noise)[cells], doubt[cells], seconds, last)
+            cells = group.group.cells
+            others, doubt = np.zeros((2, len(cells)))
+            places = cells.searchsorted(f.cell[entries])
+            others[places], doubt[places] = now.others[entries], now.doubt[entries]
+            verdict = group.update(counts[cells], others, doubt, seconds, last)
             heard[members], waiting[members], expected[entries] = False, 0, 0
             in_group = confidence[members].max()
             for emitter, pulses in verdict.expected.items():
@@ -169,8 +174,12 @@ class Presence:
         at_most = from_others(weights[f.emitter] * self._reach)
         rival = at_most + _NOISE_MARGIN * noise
         clear = expected > rival / 2
-        own, due = (sum_by(f.emitter, values * clear, f.labels) for values in (seen, rival))
-        return _Weighed(weights, surplus(own, due), (own - due).clip(0), from_others(expected), at_most)
+        own = sum_by(f.emitter, seen * clear, f.labels)
+        due = sum_by(f.emitter, np.where(clear, rival, _NOISE_MARGIN * noise * self._on_platform), f.labels)
+        crowding = sum_by(f.emitter, noise * self._on_platform, f.labels)[f.emitter] * self._on_platform
+        others = from_others(expected)
+        doubt = at_most - others + np.maximum(noise, crowding)
+        return _Weighed(weights, surplus(own, due), (own - due).clip(0), others + noise, doubt)
 
     def _owners(self, share: Floats) -> tuple[NDArray[np.uint16], NDArray[np.uint16]]:
         """The two emitters with the greatest share of each cell."""

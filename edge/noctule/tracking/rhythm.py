@@ -13,11 +13,12 @@ _SHORTEST_PAUSE_NS = 3_000  # a shorter one may be the analyzer's own dead time
 _STRAY_SHARES = (0.003, 0.03, 0.1)  # of pulses that may be noise, and ignore the pause
 _RUN = 16  # pulses
 _REGULAR = 14.0  # nats
-_SAME = 10.0
+_SAME, _LIKELY = 10.0, 2.5
 
 
 class Kinship(Enum):
     SAME = "one transmitter"
+    LIKELY = "one transmitter, if more pulses bear it out"
     APART = "two transmitters"
     UNSURE = "too few pulses to say"
 
@@ -57,11 +58,14 @@ def kinship(train: Toas, other: Toas) -> Kinship:
     after = train.searchsorted(inside)
     since, until = inside - train[after - 1], train[after] - inside
     nearest = np.sort(np.minimum(since, until))
+    evidence = 0.0
     for share in _STRAY_SHARES:
         rank = int(share * len(inside)) + 1
         expected = float(np.minimum(2.0 * nearest[rank - 1] / (since + until), 1).sum())  # as near, were they unrelated
-        if nearest[rank - 1] > _SHORTEST_PAUSE_NS and expected > 4 * rank and shortfall(rank, expected) > _SAME:
-            return Kinship.SAME
+        if nearest[rank - 1] > _SHORTEST_PAUSE_NS and expected > 4 * rank:
+            evidence = max(evidence, shortfall(rank, expected))
+    if evidence > _LIKELY:
+        return Kinship.SAME if evidence > _SAME else Kinship.LIKELY
     return Kinship.APART if len(inside) >= 40 and expected < 2.5 * rank and is_regular(train) else Kinship.UNSURE
 
 
