@@ -25,6 +25,7 @@ from noctule_sim.synthesis import simulate
 
 RATE = 1_000_000
 RSS_POINTS = 6
+SUSTAINED = ["M PDW/s", "Seconds", "Options", "Missing", "Lost", "Dropped", "Socket drops", "CPU %", "MB over time"]
 FAULTS = (
     "--loss 0.01 --truncate 0.01 --duplicate 0.01 --reorder 0.01 --bit-errors 1e-5 --disconnect 0.4 0.1 --toa-wrap 0.1"
 )
@@ -84,7 +85,7 @@ def sustain(folder, speed, seconds, options=""):
         tally, cpu = tally_of(sender), usage(run)[0] - before
     peaks = " ".join(f"{part.max():.0f}" for part in np.array_split(rss, min(RSS_POINTS, len(rss))))
     missing = tally["pulses"] - stats["classified"]
-    sent = (tally["pulses"] / tally["seconds"] / 1e6, tally["seconds"], "on" if options else "off")
+    sent = (tally["pulses"] / tally["seconds"] / 1e6, tally["seconds"], options)
     return *sent, missing, stats["lost"], stats["dropped"], stats["socket_drops"], 100 * cpu / tally["seconds"], peaks
 
 
@@ -132,21 +133,27 @@ def replug(folder, scheme):
     return scheme, float(silence - away_s)
 
 
+def stage(folder, scenario, bundle):
+    """Write what `replay` and `run` are given: one second's worth of pulses, and the bundle."""
+    scene = simulate(scenario, RATE, seed=2)
+    scene = replace(scene, toa=(scene.toa - scene.toa[0]) * 10**9 // np.ptp(scene.toa))
+    write_pdws(folder / "scene.pdw", scene)
+    bundle.write(folder / "scene.bundle")
+    return scene
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--soak", type=float, default=15, help="seconds at 1 M PDW/s; records 24 MB for each")
     parser.add_argument("--surge", type=float, default=10, help="seconds at 5 M PDW/s")
     seconds = parser.parse_args()
     logging.disable()  # the unplugging is on purpose
-    scene = simulate("low-overlap", RATE, seed=2)
-    scene = replace(scene, toa=(scene.toa - scene.toa[0]) * 10**9 // np.ptp(scene.toa))  # one second's worth
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_pdws(folder / "scene.pdw", scene)
-        train(simulate("low-overlap", 100_000, seed=1)).write(folder / "scene.bundle")
+        scene = stage(folder, "low-overlap", train(simulate("low-overlap", 100_000, seed=1)))
         show(
             "UDP into `run` (targets: none missing; at 1 M PDW/s, 25% of a core and a flat 150 MB)",
-            ["M PDW/s", "Seconds", "Recording", "Missing", "Lost", "Dropped", "Socket drops", "CPU %", "MB over time"],
+            SUSTAINED,
             [sustain(folder, 1, seconds.soak, "--record flight"), sustain(folder, 5, seconds.surge)],
         )
         show("`replay` to UDP, unpaced (target: 5)", ["M PDW/s"], [[sending_rate(folder)]])

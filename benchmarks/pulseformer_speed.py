@@ -3,13 +3,16 @@ networks are trained for a few steps only. `--training` also times compact's ful
 
 import argparse
 import sys
+import tempfile
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from harness import best_of, show
+from live import SUSTAINED, stage, sustain
 from noctule import native
 from noctule.engines import SecondOpinion, open_engine
 from noctule.engines.frontend import SIGNAL_SHAPE, front_end
@@ -131,6 +134,12 @@ def main():
         ["Preset", "Share of the time", "Longest wait, ms", "Unsure a second", "Re-judged a second"],
         [second_opinion_cost(*item) for item in bundles.items()],
     )
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = []
+        for preset, bundle in bundles.items():
+            stage(Path(scratch), "high-overlap", bundle)
+            rows.append([preset, *sustain(Path(scratch), 1, 20, "--engine onnx")])
+    show("UDP into `run` on high-overlap (target: none missing)", ["Preset", *SUSTAINED], rows)
     if arguments.training:
         seconds = best_of(lambda: add_network(table, PULSES, "compact"), 1)
         show("Training compact on 200,000 pulses, export included", ["Seconds", "Target"], [(seconds, 180)])

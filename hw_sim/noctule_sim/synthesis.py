@@ -11,6 +11,7 @@ from noctule.pdw import Pdws
 from noctule_sim.scenario import Emitter, Levels, Measurement, Parameter, Scenario, Span, bounds, load_scenario
 
 _SLICE_PULSES = 1 << 17
+_SLICE_PULSES_EACH = 1_300  # of an emitter, to pay for its calls
 _SHORTEST_PD_NS = 1.0
 
 Floats = NDArray[np.float64]
@@ -124,7 +125,7 @@ def blocks(scenario: Scenario, pulses: int, seed: int = 0) -> Iterator[Pdws]:
     ]
     has_doa = (scenario.emitter[0].doa_deg if trains else noise.doa_deg) is not None
     names = tuple(emitter.name for emitter in scenario.emitter) + ((NOISE,) if noise_hz else ())
-    slice_ns = _SLICE_PULSES / (emitted_hz + noise_hz) * 1e9
+    slice_ns = max(_SLICE_PULSES, _SLICE_PULSES_EACH * len(trains)) / (emitted_hz + noise_hz) * 1e9
 
     start_ns = 0.0
     while pulses > 0:
