@@ -11,7 +11,7 @@ from noctule.errors import InputError
 
 __all__ = ["ffi", "lib", "pointer", "use_variant", "variant", "variants"]
 
-_ARRAY_TYPES = {
+_ARRAY_TYPES: dict[np.dtype[Any], Any] = {
     np.dtype(np.float32): ffi.typeof("float[]"),
     np.dtype(np.float64): ffi.typeof("double[]"),
     **{
