@@ -26,13 +26,13 @@ class Cost(NamedTuple):
     mb: int
 
 
-def timed(script: str, *arguments: object, cores: int = 1, repeats: int = 1) -> Cost:
-    """The best run of a Python script as a process of its own, start-up included."""
+def timed(script: str, *arguments: object, repeats: int = 1) -> Cost:
+    """The best run of a Python script as a process of its own on one core, start-up included."""
     command = [sys.executable, "-c", _PEAK + script, *map(str, arguments)]
-    allowed, costs = sorted(os.sched_getaffinity(0))[:cores], []
+    core, costs = {min(os.sched_getaffinity(0))}, []
     for _ in range(repeats):
         start = time.perf_counter()
-        done = subprocess.run(command, capture_output=True, preexec_fn=lambda: os.sched_setaffinity(0, allowed))
+        done = subprocess.run(command, capture_output=True, preexec_fn=lambda: os.sched_setaffinity(0, core))
         if done.returncode:
             sys.exit(done.stderr.decode())
         costs.append(Cost(time.perf_counter() - start, int(done.stdout.split()[-1]) // 1000))

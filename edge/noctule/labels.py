@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 UNKNOWN = "unknown"
 INVALID = "invalid"
 NOISE = "noise"
+NOT_TRUTH = (UNKNOWN, INVALID, "")  # a row so labelled is neither trained on nor scored
 MAX_LABELS = 1000
 
 

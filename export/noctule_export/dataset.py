@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noctule.errors import InputError
-from noctule.labels import INVALID, MAX_LABELS, NOISE, UNKNOWN
+from noctule.labels import MAX_LABELS, NOISE, NOT_TRUTH
 from noctule.pdw import FEATURES, UNLABELLED, Pdws
 from noctule_export.table.sample import Sample
 
@@ -28,7 +28,7 @@ def labelled(blocks: Iterable[Pdws], seed: int = 0) -> Pdws:
     draws = []
     total = unlabelled = 0
     for block in blocks:
-        real = np.array([name not in (UNKNOWN, INVALID, "") for name in block.names] + [False])
+        real = np.array([name not in NOT_TRUTH for name in block.names] + [False])
         usable = block.valid & real[UNLABELLED if block.label is None else block.label]
         total, unlabelled = total + int(usable.sum()), unlabelled + int((~usable).sum())
         if usable.any():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.labels import INVALID, UNKNOWN, Labels
+from noctule.labels import NOT_TRUTH, UNKNOWN, Labels
 from noctule.pdw import Pdws
 
 _BINS = 15
@@ -74,8 +74,7 @@ class Scores:
 def score(truth: Pdws, verdict: Labels) -> Scores:
     """Labels are matched by name. Pulses without a true label, or labelled `unknown` or `invalid`, are left out."""
     names = tuple(dict.fromkeys(verdict.names + truth.names))
-    unscored = (UNKNOWN, INVALID, "")
-    codes = np.array([*(-1 if name in unscored else names.index(name) for name in truth.names), -1])
+    codes = np.array([*(-1 if name in NOT_TRUTH else names.index(name) for name in truth.names), -1])
     true = np.full(len(truth), -1) if truth.label is None else codes[truth.label]
     said, confidence, true = verdict.index[true >= 0], verdict.confidence[true >= 0], true[true >= 0]
     confusion = np.bincount(true * len(names) + said, minlength=len(names) ** 2).reshape(len(names), -1)

@@ -27,7 +27,6 @@ class Side:
                 self._starts = np.unique(np.concatenate([[self._first], cuts, cuts + 1]))
                 if len(self) <= most_strips:
                     break
-        self.stride = 1
 
     def __len__(self) -> int:
         """The strips, and one more for rows that are no pulse."""
@@ -38,9 +37,10 @@ class Side:
         edges = self._starts[1:] << self._shift
         return edges.searchsorted(keys + 1, "right").tolist(), (edges.searchsorted(keys, "right") + 1).tolist()
 
-    def c(self) -> dict[str, Any]:
+    def c(self, stride: int) -> dict[str, Any]:
+        """As an `nt_side`, where neighbouring strips lie `stride` cells apart."""
         widths = np.diff(self._starts, append=[self._last + 1, self._last + 2])
-        offset = np.repeat(np.arange(len(self), dtype=np.uint32) * np.uint32(self.stride), widths)
+        offset = np.repeat(np.arange(len(self), dtype=np.uint32) * np.uint32(stride), widths)
         return {"offset": pointer(offset), "shift": self._shift, "first": self._first, "last": self._last}
 
 
@@ -51,10 +51,10 @@ class Grid:
         keys = key.astype(np.int64)
         rf = Side(0, keys[axis == 0], _MOST_RF_STRIPS)
         pd = Side(1, keys[axis == 1], _MOST_CELLS // len(rf))
-        self.sides, rf.stride = (rf, pd), len(pd)
+        self.sides = [rf.c(len(pd)), pd.c(1)]
         self.nodes = cells = np.full((len(rf), len(pd)), len(axis), np.uint16)
-        axes, lows, beside = axis.tolist(), low.tolist(), [side.beside(keys) for side in self.sides]
-        waiting = [(0, [slice(0, len(side) - 1) for side in self.sides])]
+        axes, lows, beside = axis.tolist(), low.tolist(), [side.beside(keys) for side in (rf, pd)]
+        waiting = [(0, [slice(0, len(side) - 1) for side in (rf, pd)])]
         while waiting:
             node, region = waiting.pop()
             if (along := axes[node]) < len(region):

@@ -1,5 +1,6 @@
 """A tree of divides: checked, then laid out for the C kernel."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,10 +45,13 @@ class Tree:
         self._nodes["key"][divides] = _keys(self.axis[divides], self.threshold[divides])
         self._nodes["next"] = np.append(self.low, len(self))
         self._nodes["row"][divides] = self.axis[divides].astype(np.uint16) * lib.NT_TILE
-        self._grid = Grid(self.axis, self._nodes["key"][:-1], self.low)
 
     def __len__(self) -> int:
         return len(self.axis)
+
+    @cached_property
+    def _grid(self) -> Grid:
+        return Grid(self.axis, self._nodes["key"][:-1], self.low)
 
     @property
     def reads_amp(self) -> bool:
@@ -85,7 +89,7 @@ class Tree:
             value=pointer(values.astype(np.uint16)),
             confidence=pointer(confidences.astype(np.float32)),
             grid=pointer(self._grid.nodes),
-            side=[side.c() for side in self._grid.sides],
+            side=self._grid.sides,
             reads_amp=self.reads_amp,
             reads_doa=self.reads_doa,
         )

@@ -82,13 +82,15 @@ class Discovery:
     def _relative(self, index: int, boxes: Boxes) -> tuple[int | None, int]:
         """The emitter that a cluster is part of, if any; and otherwise the pulses that it needs to stand alone."""
         nearest_first, fringe = _relations(self._boxes[index], boxes)
-        enough = 0
+        toa, enough = self._toa(index), 0
         for slot in list(dict.fromkeys(boxes["owner"][nearest_first].tolist()))[:_TIMING_TESTS]:
-            verdict = kinship(self._train(slot), self._toa(index))
+            verdict = kinship(self._train(slot), toa)
             if verdict is Kinship.SAME or (verdict is not Kinship.APART and fringe[boxes["owner"] == slot].any()):
                 return slot, 0
             enough = max(enough, _ENOUGH_TO_PART[verdict])
-        return None, max(enough, _ENOUGH_IF_IRREGULAR) if enough and not is_regular(self._toa(index)) else enough
+        if enough and not is_regular(toa):
+            enough = max(enough, _ENOUGH_IF_IRREGULAR)
+        return None, enough
 
     def _gather_siblings(self, index: int, slot: int) -> None:
         """Take in the emitter's other channels now: one may show that it belongs only once another has joined."""

@@ -45,7 +45,7 @@ class _Fit:
         self._factor = cholesky(gram, check_finite=False)
         self._target = solve_triangular(self._factor, weighted @ counts - toll / 2, trans="T", check_finite=False)
         self._emitter = group.emitter.tolist()
-        self._misfits: dict[Members, float] = {}
+        self._solved: dict[tuple[int, ...], tuple[Floats, float]] = {}
 
     def shapes_of(self, members: Members) -> list[int]:
         return [index for index, emitter in enumerate(self._emitter) if emitter in members]
@@ -54,15 +54,15 @@ class _Fit:
         """The pulses given to each shape, and the chi-square less a constant."""
         from scipy.optimize import nnls
 
-        weights, distance = np.zeros(len(self._emitter)), np.linalg.norm(self._target)
-        if shapes:
-            weights[shapes], distance = nnls(self._factor[:, shapes], self._target, maxiter=100 * len(shapes))
-        return weights, float(distance) ** 2
+        if (key := tuple(shapes)) not in self._solved:
+            weights, distance = np.zeros(len(self._emitter)), np.linalg.norm(self._target)
+            if shapes:
+                weights[shapes], distance = nnls(self._factor[:, shapes], self._target, maxiter=100 * len(shapes))
+            self._solved[key] = weights, float(distance) ** 2
+        return self._solved[key]
 
     def misfit(self, members: Members) -> float:
-        if members not in self._misfits:
-            self._misfits[members] = self.solve(self.shapes_of(members))[1]
-        return self._misfits[members]
+        return self.solve(self.shapes_of(members))[1]
 
     def plainest(self, members: Members) -> list[int]:
         """The shapes to count pulses by. Variants make the totals noisier, so they must show that they are needed."""

@@ -123,8 +123,8 @@ class Presence:
             heard[members], waiting[members], expected[entries] = False, 0, 0
             in_group = confidence[members].max()
             for emitter, pulses in verdict.expected.items():
-                own = entries[f.emitter[entries] == emitter]
-                expected[own] = pulses[cells.searchsorted(f.cell[own])] + pulses.sum() * self._floor[own]
+                own = f.emitter[entries] == emitter
+                expected[entries[own]] = pulses[places[own]] + pulses.sum() * self._floor[entries[own]]
                 heard[emitter] = emitter not in verdict.undecided and pulses.any()
                 confidence[emitter] = min(in_group, verdict.confidence[emitter])
             if verdict.expected:  # pulses that waited under a name that has lost go to the one that most nearly did
