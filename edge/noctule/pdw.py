@@ -109,10 +109,10 @@ class Pdws:
         return f"<Pdws: {', '.join(facts)}>"
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Pdws":
-        columns = {name: column[rows] for name, column in self._columns().items()}
+        columns = {name: column[rows] for name, column in vars(self).items() if name in _COLUMNS and column is not None}
         if isinstance(rows, slice) and rows.step is None:
             return Pdws.unchecked(**columns, names=self.names)
-        return Pdws(**columns, names=self.names)  # type: ignore[arg-type]
+        return Pdws(**columns, names=self.names)
 
     @staticmethod
     def unchecked(**fields: Any) -> "Pdws":

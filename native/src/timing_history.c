@@ -229,6 +229,12 @@ int32_t nt_history_flashes(nt_history *history, int32_t slot, int64_t *toa)
     return nt_beam_flashes(&t->is.beam, t->cells, toa);
 }
 
+float nt_history_width(nt_history *history, int32_t slot)
+{
+    const track *t = nt_track(history, slot);
+    return kept(t) ? row_back(t, 0)->of[PD] : 0;
+}
+
 double nt_history_scan(nt_history *history, int32_t slot)
 {
     track *t = nt_track(history, slot);

@@ -1,8 +1,31 @@
-/* Counting is a scatter, which vectors do not help, so it is built once. */
+/* Counting is a scatter and a search waits on memory, so wider vectors would not help: these are built once. */
 #include "noctule.h"
 
 void nt_tally(const uint16_t *value, size_t count, uint32_t *counts)
 {
     for (size_t i = 0; i < count; i++)
         counts[value[i]]++;
+}
+
+void nt_group(const uint16_t *value, size_t count, uint32_t values, uint32_t *starts, int64_t *rows)
+{
+    nt_tally(value, count, starts + 2);
+    for (uint32_t v = 0, sum = 0; v < values; v++)
+        starts[v + 2] = sum += starts[v + 2];
+    for (size_t i = 0; i < count; i++)
+        rows[starts[value[i] + 1]++] = (int64_t)i;
+}
+
+size_t nt_first_outside(const int64_t *value, size_t from, size_t count, int64_t low, int64_t high)
+{
+    enum { RUN = 64 };
+    for (uint64_t signs = 0; from + RUN <= count; from += RUN) {
+        for (size_t i = from; i < from + RUN; i++)
+            signs |= ((uint64_t)value[i] - (uint64_t)low) | ((uint64_t)high - (uint64_t)value[i]);
+        if (signs >> 63)
+            break;
+    }
+    while (from < count && value[from] >= low && value[from] <= high)
+        from++;
+    return from;
 }

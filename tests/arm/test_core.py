@@ -120,4 +120,5 @@ def test_one_wrong_value_is_noticed(check, name):
 def test_every_kernel_has_cases():
     sources = "".join(path.read_text() for path in (NATIVE / "kernels").glob("*.c"))
     kernels = set(re.findall(r"NT_KERNEL\(\w+, nt_(\w+)", sources))
-    assert {"descend"} <= kernels <= set(CASES) | {name[3:] for name in REPLAYED}
+    within_associate = {"sieve"}
+    assert {"descend"} <= kernels <= set(CASES) | {name[3:] for name in REPLAYED} | within_associate

@@ -8,10 +8,11 @@ in ns and bearing in degrees. Measuring a track and naming it have their own con
 BATCH_PULSES = 1 << 18  # a fuller window is judged in parts: memory is bounded, and little is left for its end
 BATCH_S = 1.0  # and so is a longer one, so that a new emitter has its gate before the aircraft has turned far
 STEP_S = 0.1  # of the filters: a turn of 10°/s moves 1° in it, and a beam's flash fits in it
-MAX_MODES = 16_384  # two for each track of a full table
 
 # Gates
 GATE = 22.0  # squared standard deviations: all but 1 in 15,000 of a mode's pulses
+BUSY_PLOT = 200.0  # pulses a step, past which a gate grows so as to lose no more of them: they would pass for a cluster
+CROWD = 20_000.0  # modes times the volume that a weak pulse's errors may add to a gate: in more, it would fit dozens
 SOFT_EDGE = 0.05  # share of a wide mode's variance that stays Gaussian, so that its edges can move outwards
 SHAPE_MEMORY = 128.0  # pulses over which a mode's spread is averaged: within about 12%
 MOST_WIDENING = 2.0  # of the variance that a mode was found with, or clutter would widen its gate without end
@@ -41,6 +42,7 @@ AT_ONCE = 4.0  # nats against two neighbours flashing in one step, which they do
 LEVEL_STEP_DB = 4.0  # errors change by under half from one such level to the next
 WEAK_GROWTH = 1.6  # of the variance, for each level below those seen: an error doubles in 12 dB
 MOST_GROWTH = 25.0  # in all: a threshold pulse has about five times a strong one's error
+WORST_ERROR = 100.0  # times the best known level's variance: at a level with only noise, gates would widen without end
 ERROR_MEMORY = 500.0  # pulses at each level
 NARROW_EXCESS = 6.0  # times the analyzer's variance: a mode that spreads more does so by itself, and teaches nothing
 FAR_TIGHTER = 100.0  # ratio of variances at which a new cluster shows that the errors were learned from an agile one
@@ -126,6 +128,8 @@ BEAM_PERIOD = 0.02  # share by which two measurements of one period differ at mo
 MATURE_S = 30.0  # that two tracks have lived side by side, after which a chance meeting must not join them
 OVERDUE = 1.6  # times its longest pause, after which a mode has stopped
 REVIEW_S = 30.0  # the longest time between two looks at a track's neighbours
+LOOKS_A_SECOND = 800.0  # at a track or a pair, of some 40 µs each: fifty times what a downlink can carry,
+SAVED_LOOKS = 2000.0  # and at once: enough for 500 emitters that appear together. The others wait their turn
 
 # The life of a track
 TO_STAY, TO_RETURN = 4.0, 12.0  # nats over the clutter: in a clean band, one pulse and three
@@ -136,4 +140,6 @@ LONGEST_PAUSE_S = 21.0  # between two flashes of a beam; after a longer one the 
 PAUSE_MARGIN = 2.2  # times its pauses that a track coasts, so that one missed flash ends nothing
 MISSED_PULSES = 6.0  # likewise for a slow train
 FLASH_S = 0.6  # a track that has been heard for less may be a beam's first flash
+EDWS_A_SECOND = 2500.0  # past which short windows share the routine ones out: a downlink carries about 15
+LONGEST_TURN_S = 1.0  # that an emitter which is heard then waits for its next
 HINDSIGHT_PULSES = 1 << 21  # that an observer's pulses wait among, in case a later search claims them

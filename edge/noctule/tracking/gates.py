@@ -15,7 +15,7 @@ NO_MODE = lib.NT_NO_MODE
 TUNING = ffi.new("nt_tuning *", {name: getattr(constants, name.upper()) for name in dir(ffi.new("nt_tuning *"))})
 
 _CACHE_LINE = 64
-_SCALARS = {"float": "f4", "double": "f8", "int32_t": "i4", "uint32_t": "u4", "int64_t": "i8"}
+_FLOATS = {"float": "float32", "double": "float64"}
 
 
 def dtype_of(c_type: Any) -> np.dtype[Any]:
@@ -23,7 +23,7 @@ def dtype_of(c_type: Any) -> np.dtype[Any]:
     if c_type.kind == "array":
         return np.dtype((dtype_of(c_type.item), c_type.length))
     if c_type.kind != "struct":
-        return np.dtype(_SCALARS[c_type.cname])
+        return np.dtype(_FLOATS.get(c_type.cname) or c_type.cname.removesuffix("_t"))
     names, fields = zip(*c_type.fields, strict=True)
     formats, offsets = [dtype_of(field.type) for field in fields], [field.offset for field in fields]
     return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": ffi.sizeof(c_type)})
@@ -44,22 +44,20 @@ class Verdicts(NamedTuple):
     bearing: NDArray[np.float32]
     level: NDArray[np.uint8]
     lag: NDArray[np.uint8]
+    c: Any  # as an `nt_verdicts *`
 
     @staticmethod
-    def blank(count: int) -> "Verdicts":
-        mode, owner = np.full((2, count), NO_MODE, np.uint16)
-        level, lag = np.zeros((2, count), np.uint8)
-        return Verdicts(mode, owner, np.empty(count, np.float32), level, lag)
-
-    @property
-    def c(self) -> Any:
-        return ffi.new("nt_verdicts *", {name: pointer(column) for name, column in self._asdict().items()})
+    def blank(bearing: NDArray[np.float32]) -> "Verdicts":
+        mode, owner = np.full((2, len(bearing)), NO_MODE, np.uint16)
+        level, lag = np.zeros((2, len(bearing)), np.uint8)
+        columns = mode, owner, bearing, level, lag
+        return Verdicts(*columns, ffi.new("nt_verdicts *", list(map(pointer, columns))))
 
 
 class Gates:
     def __init__(self, tracks: Tracks) -> None:
         self._tracks = tracks
-        self._modes = records("nt_mode", constants.MAX_MODES)
+        self._modes = records("nt_mode", lib.NT_MODES)
         self._headings = records("nt_heading", SLOTS)
         self._memory = np.zeros(ffi.sizeof("nt_tracker"), np.uint8)
         self._free: list[int] = []
@@ -68,8 +66,9 @@ class Gates:
         c.modes, c.headings = ffi.from_buffer("nt_mode[]", self._modes), ffi.from_buffer("nt_heading[]", self._headings)
         c.turn.rate_variance = constants.MOST_TURN_RATE**2
         self.clutter = self._headings["clutter"]  # nobody's pulses a second that fall in each track's gates
-        self._verdicts = Verdicts.blank(constants.BATCH_PULSES)
-        self._c_verdicts = self._verdicts.c
+        self._verdicts = Verdicts.blank(np.empty(constants.BATCH_PULSES, np.float32))
+        self._c_relatives = ffi.new("nt_relative[]", lib.NT_RELATIVES)
+        self._relatives = list(self._c_relatives)
         self._gated = np.zeros(SLOTS, bool)
         self._bearing = self._headings["bearing"]["value"]
         tracks.on_free.append(self._forget)
@@ -86,10 +85,10 @@ class Gates:
         """
         if len(pdws) > len(self._verdicts.mode):
             raise ValueError(f"a batch of {len(pdws)} pulses is too large")
-        lib.nt_echo_lags(pdws.c, TUNING, self._c_verdicts.lag)
-        lib.nt_associate(self.c, pdws.c, self._c_verdicts, until)
+        lib.nt_echo_lags(pdws.c, TUNING, self._verdicts.c.lag)
+        lib.nt_associate(self.c, pdws.c, self._verdicts.c, until)
         count = len(pdws)
-        return Verdicts._make([column[:count] for column in self._verdicts])
+        return Verdicts._make([*(column[:count] for column in self._verdicts[:-1]), self._verdicts.c])
 
     def reassociate(self, pdws: Pdws, verdicts: Verdicts) -> None:
         lib.nt_reassociate(self.c, pdws.c, verdicts.c)
@@ -112,7 +111,7 @@ class Gates:
 
     def found(self, loose: Pdws, members: NDArray[np.uint32], cluster: Any, t: float, slot: int | None) -> int | None:
         """Make this cluster a mode of `slot`, or of a new, tentative track. None if the table is full."""
-        if not self._free and self.c.mode_count == constants.MAX_MODES and not self._reclaim(t):
+        if not self._free and self.c.mode_count == lib.NT_MODES and not self._reclaim(t):
             self._tracks.full = True
             return None
         is_first = slot is None
@@ -124,13 +123,10 @@ class Gates:
         return slot
 
     def relatives(self, slot: int) -> list[Any]:
-        """The `nt_relative` of each track that could be the same transmitter, the nearest first."""
-        found = ffi.new("nt_relative[]", lib.NT_RELATIVES)
-        count = lib.nt_relatives(self.c, slot, found)
-        relatives = [ffi.new("nt_relative *", found[index]) for index in range(count)]
-        relatives.sort(key=lambda relative: relative.remoteness)
+        """The `nt_relative` of each track that could be the same transmitter, nearest first, until the next call."""
+        relatives = self._relatives[: lib.nt_relatives(self.c, slot, self._c_relatives)]
         alike = [relative for relative in relatives if relative.rf or relative.pd or relative.touch or relative.in_step]
-        return relatives if count - len(alike) <= constants.MOST_UNLIKE else alike
+        return relatives if len(relatives) - len(alike) <= constants.MOST_UNLIKE else alike
 
     def _reclaim(self, t: float) -> bool:
         """Free the modes that have long been idle while their track was heard in another."""

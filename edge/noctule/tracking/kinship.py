@@ -1,13 +1,12 @@
 """Whether two tracks are one transmitter: its channels, its carriers, or one mode after another."""
 
+import math
 from enum import Enum
+from itertools import pairwise
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from noctule.native import ffi, lib, pointer
+from noctule.native import ffi, lib
 from noctule.tracking import constants as k
-from noctule.tracking.parameters import Toas
 
 Beam = tuple[float, float]  # its period and the time of a flash, in seconds
 
@@ -21,13 +20,26 @@ class Kinship(Enum):
     APART = "two transmitters, for good"
 
 
+class Train(NamedTuple):
+    """Sorted TOAs."""
+
+    toa: Any  # an `int64_t[]`
+    size: int
+    first: int
+    last: int
+
+    @staticmethod
+    def of(toa: Any, count: int) -> "Train":
+        return Train(toa, count, toa[0], toa[count - 1]) if count else Train(toa, 0, 0, 0)
+
+
 class History(NamedTuple):
     """A track's timing."""
 
+    train: Train
     born_ns: float
     pulses: int
-    train: Toas
-    flashes: Toas
+    flashes: list[int]
     beam: Beam | None
     regular: bool  # its own timing shows a transmitter
     pd_ns: float
@@ -35,13 +47,13 @@ class History(NamedTuple):
 
 def kinship(relative: Any, one: History, other: History, now_ns: float) -> Kinship:
     """`relative` is the `nt_relative` that says what they have in common in RF, PD and bearing."""
-    if not (len(one.train) and len(other.train)):
+    if not (one.train.size and other.train.size):
         return Kinship.UNRELATED
     if one.beam and other.beam and not (relative.pd and _lattice_beats(one, other) > k.BEATS):
         is_sure = min(len(one.flashes), len(other.flashes)) >= k.SURE_FLASHES
         if not beams_agree(one.beam, other.beam, k.SAME_PERIOD if is_sure else k.BEAM_PERIOD):
             return Kinship.APART if is_sure else Kinship.UNRELATED
-    pair = _Pair(relative, *sorted((one, other), key=lambda history: history.born_ns))
+    pair = _Pair(relative, one, other) if one.born_ns <= other.born_ns else _Pair(relative, other, one)
     if pair.timing.coincident > k.COINCIDENT and (relative.rf or (relative.bearing and relative.pd)):
         return Kinship.SAME
     verdict = pair.at_once() or pair.in_turn(now_ns)
@@ -53,20 +65,21 @@ class _Pair:
         self.like, self.older, self.newer = relative, older, newer
         self.timing = ffi.new("nt_kinship *")
         overlap_ns = max(older.pd_ns, newer.pd_ns) + k.ECHO_DELAY_NS
-        trains = (pointer(older.train), len(older.train), pointer(newer.train), len(newer.train))
-        lib.nt_compare(*trains, overlap_ns, self.timing)
-        self.old, self.new = old, new = self.timing.side[0], self.timing.side[1]
+        lib.nt_compare(older.train.toa, older.train.size, newer.train.toa, newer.train.size, overlap_ns, self.timing)
+        self.old, self.new = old, new = self.timing.side
         leeway_ns = k.SAME_PACE * old.pace_ns + 3 * (old.pace_error + new.pace_error)
         leeway_ns = min(leeway_ns, k.MOST_PACE_ERROR * old.pace_ns)
         self.same_pace = relative.same_pace if relative.paced else abs(old.pace_ns - new.pace_ns) <= leeway_ns
-        self.is_mature = min(older.train[-1], newer.train[-1]) - newer.born_ns > k.MATURE_S * 1e9
+        self.is_mature = min(older.train.last, newer.train.last) - newer.born_ns > k.MATURE_S * 1e9
         self.is_twin = relative.twin and relative.bearing
 
     def is_tail(self, verdict: Kinship) -> bool:
         """A few irregular pulses at the edge of a busy track. One flash of them may yet be a mode or an emitter."""
+        if not self.like.touch:
+            return False
         minor, major = sorted((self.older, self.newer), key=lambda history: history.pulses)
-        lasts = minor.train[-1] - minor.train[0] > k.FLASH_S * 1e9
-        is_thin = self.like.touch and not minor.regular and minor.pulses < k.FRINGE * major.pulses
+        lasts = minor.train.last - minor.train.first > k.FLASH_S * 1e9
+        is_thin = not minor.regular and minor.pulses < k.FRINGE * major.pulses
         return bool(is_thin and (lasts or verdict is Kinship.UNRELATED))
 
     def at_once(self) -> Kinship | None:
@@ -86,7 +99,7 @@ class _Pair:
             if beside < k.BESIDE:
                 return None
             # One flash shared by two gates says nothing of whose their other flashes are.
-            shares_more = self.newer.train[-1] - self.newer.born_ns > k.FLASH_S * 1e9
+            shares_more = self.newer.train.last - self.newer.born_ns > k.FLASH_S * 1e9
             return Kinship.SAME if shares_more or max(self.old.bursts, self.new.bursts) < 2 else Kinship.POSSIBLE
         if not (self.older.regular or self.newer.regular):
             fewer, more = sorted((self.older.pulses, self.newer.pulses))
@@ -180,30 +193,29 @@ def beams_agree(one: Beam, other: Beam, tolerance: float) -> bool:
 
 def _shared_beats(one: History, other: History) -> int:
     """How many flashes fall where one beam would put them, beyond those that fix it. Negative if they do not."""
-    if not (len(one.flashes) and len(other.flashes)):
+    if not (one.flashes and other.flashes):
         return 0
     if (beats := _lattice_beats(one, other)) > k.BEATS or not (one.beam or other.beam):
         return beats
-    known, unknown = sorted((one, other), key=lambda history: history.beam or (np.inf,))
+    known, unknown = sorted((one, other), key=lambda history: history.beam or (math.inf,))
     assert known.beam
     period_s, flash_s = known.beam
-    turns = (unknown.flashes / 1e9 - flash_s) / period_s
-    turns = turns[np.argsort(np.abs(turns))[: k.BEATS + 1]]
-    on_time = np.abs(turns - np.rint(turns)) <= k.BEAM_PHASE * (1 + np.abs(turns) / 6)
-    return int(on_time.sum()) if on_time.mean() > 0.6 else -1 if np.abs(turns[0]) < 10 else 0
+    nearest = sorted(((flash / 1e9 - flash_s) / period_s for flash in unknown.flashes), key=abs)[: k.BEATS + 1]
+    on_time = sum(abs(turns - round(turns)) <= k.BEAM_PHASE * (1 + abs(turns) / 6) for turns in nearest)
+    return on_time if on_time / len(nearest) > 0.6 else -1 if abs(nearest[0]) < 10 else 0
 
 
 def _lattice_beats(one: History, other: History) -> int:
     """Likewise, where the period is the shortest time between any two of their flashes. 0 if they do not."""
-    if not (len(one.flashes) and len(other.flashes)):
+    if not (one.flashes and other.flashes):
         return 0
-    gaps = np.diff(np.sort(np.concatenate([one.flashes, other.flashes])))
-    period = max(gaps.min(), k.FLASH_S * 1e9)
-    turns = np.maximum(np.rint(gaps / period), 1)
-    near = turns <= k.LONGEST_HOP
-    if not near.any():
+    gaps = [later - earlier for earlier, later in pairwise(sorted(one.flashes + other.flashes))]
+    period = max(min(gaps), k.FLASH_S * 1e9)
+    near = [(gap, turns) for gap in gaps if (turns := round(gap / period) or 1) <= k.LONGEST_HOP]
+    if not near:
         return 0
-    period = gaps[near].sum() / turns[near].sum()
-    is_on_time = (np.abs(gaps / period - turns)[near] <= 2 * k.BEAM_PHASE).all()
+    span, all_turns = map(sum, zip(*near, strict=True))
+    if not span or any(abs(gap * all_turns / span - turns) > 2 * k.BEAM_PHASE for gap, turns in near):
+        return 0
     # Where most turns are empty, the period is in doubt, and one more flash goes to fix it.
-    return max(int(near.sum()) - 1 - int(turns[near].mean() > 1.5), 0) if is_on_time else 0
+    return max(len(near) - 1 - int(all_turns > 1.5 * len(near)), 0)

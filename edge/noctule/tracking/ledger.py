@@ -23,6 +23,8 @@ class Ledger:
         self._unknowns = 0
         self._fresh = np.zeros(SLOTS, bool)  # heard since its last EDW
         self._changed = np.zeros(SLOTS, bool)  # or owed one for another reason
+        self._owed, self._any_owed = np.zeros(SLOTS, bool), False  # or waiting its turn for a routine one
+        self._told_at, self._closed_at = np.full(SLOTS, -np.inf), 0.0
         self._presence = records("nt_presence", SLOTS)
         self._evidence = self._presence["evidence"]
         self._slots = np.empty(SLOTS, np.int64)
@@ -51,12 +53,12 @@ class Ledger:
         """An EDW for each emitter heard in the window and, once, for each that has fallen silent or been merged."""
         tracks, used = self._tracks, self._tracks.used
         life, fresh, changed = tracks.life[:used], self._fresh[:used], self._changed[:used]
-        confirmed = life > Life.TENTATIVE
+        is_heard = fresh & (life > Life.TENTATIVE)
+        changed &= life > Life.TENTATIVE
         life[life == Life.CONFIRMED] = Life.COASTING
-        changed |= fresh
-        changed &= confirmed
-        life[confirmed & fresh] = Life.CONFIRMED
+        life[is_heard] = Life.CONFIRMED
         fresh[:] = False
+        changed |= self._whose_turn(is_heard, t, last)
         quiet = (life == Life.COASTING) & (tracks.heard_at[:used] <= t - k.LEAST_PATIENCE_S + 1e-9)
         for slot in quiet.nonzero()[0].tolist():
             if self._is_overdue(slot, t):
@@ -65,10 +67,23 @@ class Ledger:
             for slot, name in tracks.identity.items():
                 changed[slot] |= name not in self._latest or self._latest[name].pulses != tracks.total[slot]
         slots = (changed if last else changed & ~tracks.waiting[:used]).nonzero()[0]
-        changed[slots] = False
-        if changed.any():  # it waits for its name, and is put to the namer again
+        changed[slots], self._told_at[slots] = False, t
+        if np.count_nonzero(changed):  # it waits for its name, and is put to the namer again
             fresh[:] = changed & (t - tracks.heard_at[:used] < k.LEAST_PATIENCE_S)
         return self._describe(slots, t, last) if len(slots) or tracks.retired else []
+
+    def _whose_turn(self, is_heard: NDArray[np.bool_], t: float, last: bool) -> NDArray[np.bool_]:
+        """Those that were heard, unless they are so many, in windows so short, that they must take turns."""
+        window_s, self._closed_at, used = t - self._closed_at, t, len(is_heard)
+        if window_s >= min(used / k.EDWS_A_SECOND, k.LONGEST_TURN_S) and not self._any_owed:
+            return is_heard
+        owed = self._owed[:used]
+        owed |= is_heard
+        turn_s = 0 if last else min(np.count_nonzero(owed) / k.EDWS_A_SECOND, k.LONGEST_TURN_S)
+        is_due = owed & (self._told_at[:used] <= t - turn_s + window_s / 2)
+        owed &= ~is_due
+        self._any_owed = bool(owed.any())
+        return is_due
 
     def relabel(self, old: Sequence[str], new: Sequence[str]) -> None:
         """Take up another bundle's labels. A name in both carries on; the other tracks are named afresh."""
@@ -90,7 +105,7 @@ class Ledger:
     def _is_overdue(self, slot: int, t: float) -> bool:
         """Whether it has been quiet for longer than its rate and its earlier pauses explain."""
         tracks = self._tracks
-        quiet, own = t - tracks.heard_at[slot] + 1e-9, self._c.presence[slot]
+        quiet, own = t - tracks.heard_at.item(slot) + 1e-9, self._c.presence[slot]
         due = min(k.MISSED_PULSES / (own.rate + 1e-9), k.LONGEST_PAUSE_S)
         if quiet < max(due, min(k.PAUSE_MARGIN * own.pause, k.LONGEST_PAUSE_S * 1.5)):
             return False
@@ -167,3 +182,4 @@ class Ledger:
         if name := self._tracks.identity.get(slot):
             self._latest.pop(name, None)
         self._presence[slot] = self._c.counts[slot] = self._fresh[slot] = self._changed[slot] = 0
+        self._owed[slot], self._told_at[slot] = False, -np.inf

@@ -15,7 +15,7 @@ from noctule.tracking.attribution import Attribution, Witness
 from noctule.tracking.gates import Gates
 from noctule.tracking.ledger import Ledger
 from noctule.tracking.parameters import Parameters
-from noctule.tracking.review import Batch, Review
+from noctule.tracking.review import Review
 from noctule.tracking.search import Claimed, Search
 from noctule.tracking.timeline import Timeline
 from noctule.tracking.tracks import SLOTS, Tracks
@@ -134,7 +134,7 @@ class TrackManager:
         toa = self._batch.toa[:count]
         # A wild TOA counts as having come at the nearer end of its batch.
         earliest, latest = int((self._judged_until - k.STEP_S) * 1e9), int((t + k.STEP_S) * 1e9)
-        if toa.min() < earliest or toa.max() > latest:
+        if lib.nt_first_outside(self._batch.c.toa, 0, count, earliest, latest) < count:
             np.clip(toa, earliest, latest, out=toa)
         while start < count:
             end, until = count, t
@@ -172,7 +172,7 @@ class TrackManager:
         self._judged += len(pdws)
         heard = self._ledger.enter(t, seconds)
         gates.expect_flashes(self._parameters, heard)
-        self._review.run(heard, Batch(pdws, owner), t, last)
+        self._review.run(heard, pdws, owner, t, last)
 
     def _enter_late(self, claims: list[Claimed]) -> None:
         for claimed in claims:
@@ -186,7 +186,7 @@ class TrackManager:
         if self._filled:
             self._judge_batch(t, last)
         elif last:
-            self._review.run(self._ledger.heard(), Batch(self._batch[:0], np.empty(0, np.uint16)), t, last)
+            self._review.run(self._ledger.heard(), self._batch[:0], np.empty(0, np.uint16), t, last)
         if self._namer:
             self._namer.judge(self._ledger.heard(), t, last)
         edws = self._ledger.close(t, last)

@@ -60,6 +60,10 @@ class Parameters:
         toa = np.empty(lib.NT_FLASHES, np.int64)
         return toa[: lib.nt_history_flashes(self.c, self._checked(slot), pointer(toa))]
 
+    def width_ns(self, slot: int) -> float:
+        """The PD of the latest pulse, or 0."""
+        return float(lib.nt_history_width(self.c, self._checked(slot)))
+
     def scan_s(self, slot: int) -> float | None:
         period = lib.nt_history_scan(self.c, self._checked(slot))
         return None if math.isnan(period) else float(period)

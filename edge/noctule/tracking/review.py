@@ -1,6 +1,6 @@
 """Decides what each new track is: part of another, an emitter of its own, or noise. Older ones are looked at again."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,15 +9,15 @@ from noctule.native import ffi, lib, pointer
 from noctule.pdw import Pdws
 from noctule.tracking import constants as k
 from noctule.tracking.gates import Gates
-from noctule.tracking.kinship import History, Kinship, beams_agree, kinship
+from noctule.tracking.grouping import Grouping
+from noctule.tracking.kinship import History, Kinship, Train, beams_agree, kinship
 from noctule.tracking.parameters import Parameters
+from noctule.tracking.ration import Ration
 from noctule.tracking.search import Search
 from noctule.tracking.tracks import NO_LABEL, SLOTS, Life, Slots, Tracks
 
-
-class Batch(NamedTuple):
-    pdws: Pdws
-    owner: NDArray[np.uint16]
+_USUAL_LOOKS = 2  # that a review takes: one at the track, and one at a pair
+_NEVER = -(2**63)
 
 
 class Review:
@@ -27,54 +27,71 @@ class Review:
         self._proven_at = np.full(SLOTS, np.inf)  # when a tentative track was first known to be no noise
         self._regular = np.zeros(SLOTS, bool)
         self._apart: dict[int, set[int]] = {}  # for a slot, the serials of tracks that it is known not to be
-        # For one run: what has been read of each track, the verdicts on pairs, and who has a merged track's pulses.
+        self._looks = Ration(k.LOOKS_A_SECOND, k.SAVED_LOOKS)
+        self._owed: set[int] = set()  # tracks that were due when the looks ran out
+        # For one run: what has been read of each track, the verdicts on pairs, and the batch's rows.
         self._histories: dict[int, History] = {}
         self._verdicts: dict[tuple[int, ...], Kinship] = {}
-        self._alias = np.arange(SLOTS, dtype=np.uint16)
+        self._grouping: Grouping | None = None
+        self._slices, self._taken = ffi.new("int64_t[]", 2 * lib.NT_RHYTHM), ffi.new("size_t[2]")
         tracks.on_free.append(self._forget)
         tracks.on_merge.append(self._merge)
 
-    def run(self, heard: Slots, batch: Batch, t: float, last: bool) -> None:
+    def run(self, heard: Slots, batch: Pdws, owner: NDArray[np.uint16], t: float, last: bool) -> None:
         """`heard` are the tracks that the batch gave pulses to. After the `last`, nothing is worth waiting for."""
         tracks = self._tracks
         tentative = (tracks.life[: tracks.used] == Life.TENTATIVE).nonzero()[0]
         due = heard[self._due_at[heard] <= t]
         if last:
             due = np.flatnonzero((tracks.life == Life.TENTATIVE) | ((tracks.life > 0) & (self._due_at <= t)))
-        elif len(tentative):
-            due = np.array(
-                sorted({*due.tolist(), *tentative[self._proven_at[tentative] + k.HOLD_S <= t].tolist()}), np.intp
-            )
+        elif len(tentative) or self._owed:
+            held = tentative[self._proven_at[tentative] + k.HOLD_S <= t]
+            due = np.array(sorted({*due.tolist(), *held.tolist(), *self._owed}), np.intp)
         if len(due):
-            self._alias[: tracks.used] = np.arange(tracks.used)
-            for slot in due[np.argsort(-tracks.total[due], kind="stable")].tolist():
-                track: int | None = slot if tracks.life[slot] and tracks.host[slot] == slot else None
-                while track is not None:
-                    track = self._review(track, batch, t, last)
-            self._histories.clear()
-            self._verdicts.clear()
-        for slot in tentative.tolist():
-            if tracks.life[slot] == Life.TENTATIVE and t - tracks.heard_at[slot] > k.TENTATIVE_S:
+            self._looks.earn(t, unlimited=last)
+            self._take_turns(due, batch, owner, t, last)
+        for slot in tentative[t - tracks.heard_at[tentative] > k.TENTATIVE_S].tolist() if len(tentative) else ():
+            if tracks.life[slot] == Life.TENTATIVE:
                 tracks.free(slot)
 
-    def _review(self, slot: int, batch: Batch, t: float, last: bool) -> int | None:
+    def _take_turns(self, due: Slots, batch: Pdws, owner: NDArray[np.uint16], t: float, last: bool) -> None:
+        """The busiest first. Where the looks may not last, those that have waited longest come before them."""
+        tracks, self._grouping, self._owed = self._tracks, Grouping(owner), set(due.tolist())
+        if _USUAL_LOOKS * len(due) > self._looks.left:
+            since = np.maximum(self._due_at[due], tracks.born_at[due])
+            due = due[np.argsort(since, kind="stable")[: int(max(self._looks.left, 0) / _USUAL_LOOKS) + 1]]
+        for slot in due[np.argsort(-tracks.total[due], kind="stable")].tolist():
+            if self._looks.left <= 0:
+                break
+            self._owed.discard(slot)
+            track: int | None = slot if tracks.life[slot] and tracks.host[slot] == slot else None
+            while track is not None:
+                track = self._review(track, batch, t, last)
+        self._histories.clear()
+        self._verdicts.clear()
+        self._grouping = None
+
+    def _review(self, slot: int, batch: Pdws, t: float, last: bool) -> int | None:
         """Returns the track that it has been merged into, which is to be reviewed in its turn."""
         tracks, is_open, is_tail, is_near = self._tracks, False, False, False
+        self._looks.left -= 1
         for relative in self._gates.relatives(slot):
             if not self._may_join(slot, other := relative.track):
                 continue
             verdict = self._kinship(relative, slot, other, batch, t)
+            if verdict is Kinship.APART:
+                self._apart.setdefault(slot, set()).add(tracks.serial.item(other))
+                continue
+            if verdict is Kinship.UNRELATED:  # the next change of mode may show what the last one did not
+                is_near |= relative.rf and relative.bearing and not self._gates.beam(slot)
+                continue
             senior, junior = sorted((slot, other), key=self._rank)
             if verdict is Kinship.SAME or (last and verdict is Kinship.LIKELY):
                 tracks.merge(senior, junior)
                 return senior
-            if verdict is Kinship.APART:
-                self._apart.setdefault(slot, set()).add(int(tracks.serial[other]))
-            # The next change of mode may show what the last one did not.
-            is_near |= verdict is Kinship.UNRELATED and relative.rf and relative.bearing and not self._gates.beam(slot)
             is_tail |= slot == junior and verdict is Kinship.TAIL
-            is_open |= slot == junior and verdict in (Kinship.LIKELY, Kinship.POSSIBLE)
-        age = t - tracks.born_at[slot]
+            is_open |= slot == junior and verdict is not Kinship.TAIL
+        age = t - tracks.born_at.item(slot)
         if (
             tracks.life[slot] == Life.TENTATIVE
             and not is_tail
@@ -96,14 +113,15 @@ class Review:
         return None
 
     def _rank(self, slot: int) -> tuple[bool, int, int]:
-        return self._tracks.life[slot] == Life.TENTATIVE, -self._tracks.total[slot], slot
+        return self._tracks.life.item(slot) == Life.TENTATIVE, -self._tracks.total.item(slot), slot
 
     def _may_join(self, slot: int, other: int) -> bool:
         tracks = self._tracks
-        label, other_label = tracks.label[slot], tracks.label[other]
+        label, other_label = tracks.label.item(slot), tracks.label.item(other)
         if label != other_label and NO_LABEL not in (label, other_label):
             return False
-        if not any(tracks.serial[one] in self._apart.get(two, ()) for one, two in ((slot, other), (other, slot))):
+        serial_of = tracks.serial.item
+        if serial_of(slot) not in self._apart.get(other, ()) and serial_of(other) not in self._apart.get(slot, ()):
             return True
         # One of them may have been following a neighbour's flashes when they were told apart.
         beam, other_beam = self._gates.beam(slot), self._gates.beam(other)
@@ -114,55 +132,62 @@ class Review:
         total = int(self._tracks.total[slot])
         expected = k.CLUTTER_MARGIN * float(self._gates.clutter[slot]) * max(age, k.STEP_S) + k.UNSEEN_CLUTTER
         is_alone = self._search.narrow[slot] and total >= k.ALONE_PULSES and lib.nt_surplus(total, expected) >= k.ALONE
-        return self._history(slot).regular or bool(is_alone)
+        return self._is_regular(slot) or bool(is_alone)
 
-    def _kinship(self, relative: Any, slot: int, other: int, batch: Batch, t: float) -> Kinship:
-        pair = self._history(slot), self._history(other)
-        key = (*sorted((slot, other)), pair[0].pulses + pair[1].pulses)
-        if key not in self._verdicts:
-            verdict = kinship(relative, *pair, t * 1e9)
-            if verdict is not Kinship.APART and (sliced := self._sliced((slot, other), batch)):
+    def _is_regular(self, slot: int) -> bool:
+        if not self._regular[slot]:
+            least_share = 0 if self._search.narrow[slot] else k.TRAIN_SHARE / 2
+            self._regular[slot] = lib.nt_regularity(self._parameters.c, slot, least_share) >= k.REGULAR
+        return bool(self._regular[slot])
+
+    def _kinship(self, relative: Any, slot: int, other: int, batch: Pdws, t: float) -> Kinship:
+        one, two = self._history(slot), self._history(other)
+        key = (min(slot, other), max(slot, other), one.pulses + two.pulses)
+        if (verdict := self._verdicts.get(key)) is None:
+            verdict = kinship(relative, one, two, t * 1e9)
+            self._looks.left -= 1
+            if verdict is not Kinship.APART and (sliced := self._sliced({slot: one, other: two}, batch)):
                 verdict = kinship(relative, *sliced, t * 1e9)
+                self._looks.left -= 1
             self._verdicts[key] = verdict
-        return self._verdicts[key]
+        return verdict
 
     def _history(self, slot: int) -> History:
-        if slot not in self._histories:
-            parameters = self._parameters
-            train, latest = parameters.train(slot), parameters.latest(slot)
-            if not self._regular[slot]:
-                least_share = 0 if self._search.narrow[slot] else k.TRAIN_SHARE / 2
-                pause = lib.nt_pause(pointer(latest.toa), pointer(latest.pd), len(latest), least_share)
-                self._regular[slot] = pause >= k.REGULAR or lib.nt_steadiness(pointer(train), len(train)) >= k.REGULAR
-            self._histories[slot] = History(
-                self._tracks.born_at[slot] * 1e9,
-                int(self._tracks.total[slot]),
-                train,
-                parameters.flashes(slot),
+        if (history := self._histories.get(slot)) is None:
+            tracks, parameters, train = self._tracks, self._parameters, self._parameters.train(slot)
+            history = self._histories[slot] = History(
+                Train.of(pointer(train), len(train)),
+                tracks.born_at.item(slot) * 1e9,
+                tracks.total.item(slot),
+                parameters.flashes(slot).tolist(),
                 self._gates.beam(slot),
-                bool(self._regular[slot]),
-                float(latest.pd[-1]) if len(latest) else 0,
+                self._is_regular(slot),
+                parameters.width_ns(slot),
             )
-        return self._histories[slot]
+        return history
 
-    def _sliced(self, slots: tuple[int, int], batch: Batch) -> tuple[History, History] | None:
+    def _sliced(self, pair: dict[int, History], batch: Pdws) -> tuple[History, History] | None:
         """A fast track's latest pulses span only a moment, so it is compared in slices from all over the batch."""
         starts = {
-            slot: train[-lib.NT_RHYTHM] for slot in slots if len(train := self._history(slot).train) > lib.NT_RHYTHM
+            slot: toa[size - lib.NT_RHYTHM] if size > lib.NT_RHYTHM else _NEVER
+            for slot, ((toa, size, *_), *_) in pair.items()
         }
-        if not (starts and len(batch.owner) and max(starts.values()) > batch.pdws.toa[0]):
+        slow, fast = sorted(starts, key=starts.__getitem__)
+        if not (self._grouping and len(batch) and starts[fast] > batch.toa[0]):
             return None
-        order = sorted(slots, key=lambda slot: starts.get(slot, -1))
-        toa, taken = np.empty((2, lib.NT_RHYTHM), np.int64), ffi.new("size_t[2]")
-        lib.nt_slice(batch.pdws.c, pointer(batch.owner), pointer(self._alias), order, pointer(toa), taken)
-        slow, fast = (self._history(slot)._replace(train=toa[side, : taken[side]]) for side, slot in enumerate(order))
-        is_among = len(fast.train) and np.ptp(slow.train.searchsorted(fast.train[[0, -1]])) >= k.CONCURRENT
-        return (slow, fast) if is_among else None
+        one, other, toa, taken = self._grouping.rows(slow), self._grouping.rows(fast), self._slices, self._taken
+        if lib.nt_slice(batch.c, pointer(one), len(one), pointer(other), len(other), toa, taken) < k.CONCURRENT:
+            return None
+        return (
+            History(Train.of(toa, taken[0]), *pair[slow][1:]),
+            History(Train.of(toa + lib.NT_RHYTHM, taken[1]), *pair[fast][1:]),
+        )
 
     def _merge(self, into: int, gone: int) -> None:
         self._histories.pop(into, None)
         self._due_at[into] = 0
-        self._alias[self._alias == gone] = into
+        if self._grouping:
+            self._grouping.merge(into, gone)
         self._proven_at[into] = min(self._proven_at[into], self._proven_at[gone])
         if gone in self._apart:
             self._apart.setdefault(into, set()).update(self._apart[gone])
@@ -170,4 +195,5 @@ class Review:
     def _forget(self, slot: int) -> None:
         self._due_at[slot], self._proven_at[slot], self._regular[slot] = 0, np.inf, False
         self._apart.pop(slot, None)
+        self._owed.discard(slot)
         self._histories.pop(slot, None)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from noctule.native import ffi, lib, pointer
 from noctule.pdw import Pdws
 from noctule.tracking import constants as k
-from noctule.tracking.gates import NO_MODE, Gates, Verdicts, dtype_of
+from noctule.tracking.gates import Gates, Verdicts, dtype_of
 from noctule.tracking.tracks import NOBODY, SLOTS, Tracks
 
 _CLUSTER = dtype_of(ffi.typeof("nt_cluster"))
@@ -23,7 +23,7 @@ class Pool(NamedTuple):
     values: NDArray[np.float32]  # RF, PD, AMP, bearing and DOA
 
     def __len__(self) -> int:
-        return len(self.times[0])
+        return self.times.shape[1]
 
     def take(self, columns: slice | NDArray[np.intp]) -> "Pool":
         if isinstance(columns, slice):
@@ -31,8 +31,8 @@ class Pool(NamedTuple):
         return Pool(self.times.take(columns, axis=1), self.values.take(columns, axis=1))
 
     def pdws(self, *, bearings: bool = True) -> Pdws:
-        rf, pd, amp, bearing, doa = self.values
-        return Pdws.unchecked(toa=self.times[0], rf=rf, pd=pd, amp=amp, doa=bearing if bearings else doa)
+        of = self.values
+        return Pdws.unchecked(toa=self.times[0], rf=of[0], pd=of[1], amp=of[2], doa=of[3 if bearings else 4])
 
 
 class Claimed(NamedTuple):
@@ -58,24 +58,23 @@ class Search:
         `number` is the first pulse's in the stream. No search comes within `rest_s` of one that found nothing.
         """
         earlier, claimed = self._still_kept(t), list[Claimed]()
+        loose = lib.nt_count_loose(verdicts.c, 0, len(pdws))
         if t - self._searched_at < rest_s:
-            rows, share = _loose_rows(verdicts, k.POOL_PULSES // 16)
-            if share == 1:  # more than that would only push the earlier ones out
-                self.pool = _joined(earlier, pdws, verdicts, rows, number, k.POOL_PULSES)
+            if loose <= k.POOL_PULSES // 16:  # more than that would only push the earlier ones out
+                self.pool = _joined(earlier, pdws, verdicts.c, loose, number, k.POOL_PULSES)
             return claimed
         is_thorough = not rest_s or t - self._swept_at >= k.THOROUGH_S or t < k.THOROUGH_S
         newer_than = int((min(since, self._searched_at) - k.FLASH_S / 2) * 1e9)
         most, finds, is_sampled = k.POOL_PULSES, 0, True
         while True:
-            rows, share = _loose_rows(verdicts, most)
-            self.pool = _joined(earlier, pdws, verdicts, rows, number, most)
+            self.pool, share = _joined(earlier, pdws, verdicts.c, loose, number, most), most / max(loose, most)
             searched = (
                 self.pool if is_thorough else self.pool.take(slice(self.pool.times[0].searchsorted(newer_than), None))
             )
             if finds == _ROUNDS or not is_sampled or not self._found(searched, t):
                 break
             self._gates.reassociate(pdws, verdicts)
-            earlier = self._offer(earlier, claimed)
+            earlier, loose = self._offer(earlier, claimed), lib.nt_count_loose(verdicts.c, 0, len(pdws))
             most, finds, is_sampled = 4 * most, finds + 1, share < 1
         if is_thorough or finds:
             oldest = min(int(self.pool.times[0, 0]) / 1e9, since) if len(self.pool) else since
@@ -86,6 +85,8 @@ class Search:
 
     def yield_to(self, owner: NDArray[np.uint16], number: int) -> None:
         """Let go of the pulses of the latest batch that have been given an owner since."""
+        if not len(self.pool):
+            return
         rows = self.pool.times[1] - number
         kept = (rows < 0) | (owner.take(rows, mode="clip") == NOBODY)
         if not kept.all():
@@ -98,23 +99,25 @@ class Search:
         return Claimed(given, np.full(len(given), slot, np.uint16))
 
     def _still_kept(self, t: float) -> Pool:
-        recent, sparse = (self.pool.times[0].searchsorted(int((t - age) * 1e9)) for age in (k.POOL_S, k.SPARSE_POOL_S))
-        return self.pool.take(slice(max(min(recent, len(self.pool) - k.SPARSE_POOL), sparse), None))
+        pool, since = self.pool, (int((t - k.POOL_S) * 1e9), int((t - k.SPARSE_POOL_S) * 1e9))
+        recent, sparse = pool.times[0].searchsorted(since).tolist()
+        first = max(min(recent, len(pool) - k.SPARSE_POOL), sparse)
+        return pool.take(slice(first, None)) if first else pool
 
     def _found(self, pool: Pool, t: float) -> bool:
         """Open a track for each cluster that is narrow or regular, the largest first."""
         if len(pool) < k.LEAST_PULSES:
             return False
-        loose, raw = pool.pdws(), pool.pdws(bearings=False)
-        lib.nt_learn_steps(self._gates.c, raw.c)
+        loose = pool.pdws()
+        lib.nt_learn_steps(self._gates.c, loose.c, pointer(pool.values[4]))
         members, scratch = np.empty(len(loose), np.uint32), np.empty(12 * len(loose), np.uint32)
         clusters = np.empty(len(loose) // 2, _CLUSTER)
         native = ffi.from_buffer("nt_cluster[]", clusters)
         clusters = clusters[: lib.nt_find_clusters(self._gates.c, loose.c, pointer(members), pointer(scratch), native)]
+        if not len(clusters):
+            return False
         timing = np.maximum(clusters["pause"], clusters["steadiness"])
         is_closed = clusters["open"] == 0
-        if not ((timing >= k.ONE_TRAIN) | is_closed).any():
-            return False
         wide = _is_wide(clusters)
         # Values that are all the same show only that the analyzer is coarse, not that the cluster is narrow.
         tight = ~wide & (clusters["values"][:, :3] >= 3)
@@ -146,7 +149,7 @@ class Search:
         """What is left of the earlier pulses once the gates have taken theirs."""
         if not len(earlier):
             return earlier
-        verdicts = Verdicts.blank(len(earlier))._replace(bearing=earlier.values[3])
+        verdicts = Verdicts.blank(earlier.values[3])
         self._gates.reassociate(earlier.pdws(), verdicts)
         owner = verdicts.owner
         taken = owner != NOBODY
@@ -170,24 +173,16 @@ def _is_compact(clusters: NDArray[Any], tight: NDArray[np.bool_]) -> NDArray[np.
     return np.asarray(placed & is_ripe & ((rf & pd) | (clusters["count"] >= k.AGILE_PULSES)))
 
 
-def _loose_rows(verdicts: Verdicts, most: int) -> tuple[NDArray[np.intp], float]:
-    """The rows that have no mode and may be no echo, or stretches of them, and the share of them that those are."""
-    is_loose = (verdicts.mode == NO_MODE) & (verdicts.lag == 0)
-    if len(is_loose) <= most or (count := np.count_nonzero(is_loose)) <= most:
-        return is_loose.nonzero()[0], 1.0
-    rows, each = is_loose.nonzero()[0], most // k.POOL_STRETCHES
-    starts = np.arange(k.POOL_STRETCHES) * (count // k.POOL_STRETCHES)
-    return rows[(starts[:, None] + np.arange(each)).ravel()], most / count
-
-
-def _joined(earlier: Pool, pdws: Pdws, verdicts: Verdicts, rows: NDArray[np.intp], number: int, most: int) -> Pool:
-    """The latest of the earlier pulses, and these rows: `most` in all."""
-    earlier = earlier.take(slice(max(len(earlier) + len(rows) - most, 0), None))
-    old, count = len(earlier), len(earlier) + len(rows)
-    pool = Pool(np.empty((2, count), np.int64), np.empty((5, count), np.float32))
-    pool.times[:, :old], pool.values[:, :old] = earlier.times, earlier.values
-    pool.times[0, old:], pool.times[1, old:] = pdws.toa.take(rows), rows + number
-    assert pdws.doa is not None
-    for row, column in zip(pool.values, (pdws.rf, pdws.pd, pdws.amp, verdicts.bearing, pdws.doa), strict=True):
-        row[old:] = column.take(rows)
-    return pool
+def _joined(earlier: Pool, pdws: Pdws, verdicts: Any, loose: int, number: int, most: int) -> Pool:
+    """The latest of the earlier pulses, and the batch's `loose` ones or stretches of them: `most` in all."""
+    if not loose and len(earlier) <= most:
+        return earlier
+    new = min(loose, most)
+    old = min(len(earlier), most - new)
+    each, every = (1, 1) if new == loose else (most // k.POOL_STRETCHES, loose // k.POOL_STRETCHES)
+    times, values = np.empty((2, old + new), np.int64), np.empty((5, old + new), np.float32)
+    if old:
+        times[:, :old], values[:, :old] = earlier.times[:, -old:], earlier.values[:, -old:]
+    pool = ffi.new("nt_pool *", [old + new, pointer(times), pointer(values)])
+    lib.nt_pool_loose(pdws.c, verdicts, number, each, every, pool, old)
+    return Pool(times, values)

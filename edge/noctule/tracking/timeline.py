@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from noctule.native import lib, pointer
 from noctule.pdw import Pdws
 
 MAX_GAP_NS = 86_400 * 10**9  # a longer step forward is the analyzer's clock being set
@@ -13,7 +14,7 @@ DOUBTED_GAP_NS = 2 * 10**9  # and so is one of this length, in a block that real
 _WITNESSES = 2  # later pulses that must agree before time is believed to have jumped
 _LATE_NS = 50_000_000  # a pulse this far before its window is just out of order
 _FIRST_GAP_NS = 10**10
-_SCAN = 1 << 16
+_LAST_TOA = 2**63 - 1
 _UTC_NS = range(10**18, 4 * 10**18)  # 2001 to 2096: no counter that began at power-on gets there
 
 
@@ -119,22 +120,14 @@ class Timeline:
     def _next_outside(self, toa: NDArray[np.int64], at: int) -> int:
         """The first pulse from `at` that is not in the open window."""
         assert self.origin is not None
-        limits = np.iinfo(np.int64)
-        low = max(self.origin + self.end - self.window_ns - _LATE_NS, limits.min)
-        high = min(self.origin + self.end - 1, limits.max)
-        size = 256 if at else _SCAN
-        while at < len(toa):
-            part = toa[at : at + size]
-            inside = (
-                len(part) if low <= part.min() and part.max() <= high else int(((part < low) | (part > high)).argmax())
-            )
-            if inside:
-                self._reach(int(part[inside - 1]) - self.origin)
-                self.now = max(self.now, self._last)
-            at, size = at + inside, min(size * 16, _SCAN)
-            if inside < len(part):
-                break
-        return at
+        low, high = self.origin + self.end - self.window_ns - _LATE_NS, self.origin + self.end - 1
+        if low > _LAST_TOA or high < -_LAST_TOA:
+            return at
+        outside: int = lib.nt_first_outside(pointer(toa), at, len(toa), max(low, -_LAST_TOA - 1), min(high, _LAST_TOA))
+        if outside > at:
+            self._reach(toa.item(outside - 1) - self.origin)
+            self.now = max(self.now, self._last)
+        return outside
 
     def _close_through(self, time: int) -> Iterator[int]:
         """End the windows up to `time`. Across a long gap the empty ones grow ever longer."""

@@ -11,6 +11,7 @@ from noctule.native import lib
 from noctule.pdw import Pdws
 from noctule.tracking import pri
 from noctule.tracking.chains import Chains
+from noctule.tracking.grouping import Grouping
 from noctule.tracking.parameters import Parameters
 from noctule.tracking.peeling import LEAST_PULSES, has_shortest_gap, leading, peel, share_out
 from noctule.tracking.tracks import SLOTS, Tracks
@@ -93,7 +94,7 @@ class Trains:
                     break
                 if slot not in self._families and not skip(slot):
                     self._search(slot, float(doubt[index]), pdws, owner, t)
-        for host, rows in zip(known, _rows_of(known, owner), strict=True):
+        for host, rows in zip(known, list(map(Grouping(owner).rows, known)), strict=True):
             if len(rows):
                 self._keep_apart(host, *_in_order(pdws, rows), owner, t)
 
@@ -217,14 +218,6 @@ def _is_much_of(train: Train, toa: Toas) -> bool:
     """Whether it is a good part of the TOAs that came while it ran, and more than the few that any chain lets fall."""
     first, last = toa.searchsorted(train.toa[[0, -1]])
     return bool(len(train.toa) >= _LEAST_PART * max(last - first, len(toa) / 2))
-
-
-def _rows_of(slots: list[int], owner: Owners) -> list[NDArray[np.intp]]:
-    if len(slots) <= 16:
-        return [np.flatnonzero(owner == slot) for slot in slots]
-    order = np.argsort(owner, kind="stable")
-    edges = owner[order].searchsorted(np.array([slots, np.add(slots, 1)], np.uint16))
-    return [order[first:end] for first, end in edges.T.tolist()]
 
 
 def _in_order(pdws: Pdws, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], Toas]:

@@ -61,6 +61,7 @@ int32_t nt_history_train(nt_history *history, int32_t slot, int64_t *toa);
 int32_t nt_history_latest(nt_history *history, int32_t slot, int64_t *toa, float *columns);
 int32_t nt_history_flashes(nt_history *history, int32_t slot, int64_t *toa);
 
+float nt_history_width(nt_history *history, int32_t slot); /* the PD of its latest pulse, or 0 */
 double nt_history_scan(nt_history *history, int32_t slot); /* in seconds, or NaN */
 void nt_history_pri(nt_history *history, int32_t slot, nt_pri *pri); /* as last described */
 

@@ -8,10 +8,15 @@ enum {
     NT_ORPHAN = 128,   /* added to the lag of a possible echo that does not go with its parent */
     NT_RHYTHM = 512,   /* the most TOAs of one train that a test of timing reads */
     NT_RELATIVES = 8,
-    NT_GRID_CELLS = 65536,
+    NT_TICKS = 8192,        /* of RF and of PD, in the grid; a power of two */
+    NT_BEARING_TICKS = 256, /* likewise; one more is for pulses without DOA */
+    NT_GRID_CELLS = 131072,
     NT_GRID_ENTRIES = 1048576,
+    NT_COPIED = 8,    /* entries of a cell that are copied at once, whether it has them or not */
+    NT_MODES = 16384, /* two for each track of a full table */
+    NT_CORES = 16386,
     NT_PAIRS = 65536, /* over twice the most modes */
-    NT_RIVALS = 4,    /* modes that one pulse is weighed between */
+    NT_STEP_PULSES = 262144,
     NT_CHUNK = 16384, /* contested pulses that are weighed together */
     NT_GAPS = 20,     /* of a plot, that its pace is read from */
     NT_HITS = 65536,  /* pulses of a step that the estimates are made from */
@@ -19,7 +24,8 @@ enum {
 
 /* tracking/constants.py gives each one's value, unit and reason. */
 typedef struct {
-    float step_s, gate, soft_edge, level_step_db, weak_growth, most_growth, error_memory, narrow_excess, far_tighter;
+    float step_s, gate, busy_plot, crowd, soft_edge, level_step_db, weak_growth, most_growth, worst_error, error_memory,
+        narrow_excess, far_tighter;
     float drift[4], most_drift, wander_gain, shape_memory, most_widening, lone_clutter, echo_surplus;
     float least_plot, misfit, waking, off_beam, off_pace, wide_off_pace, least_hop, most_pace_error, least_pace_error,
         at_once, beam_phase, flash_s;
@@ -41,6 +47,7 @@ typedef struct {
     int32_t track;  /* negative for a free mode */
     float gate;     /* negative while it is barred from a step's pulses */
     uint32_t count;
+    uint32_t plotted; /* the count when its plot was last measured */
     float excess[4];  /* the variance of its pulses less the analyzer's; may be negative */
     float widest[4];  /* the most that `excess` may grow to */
     float doubt[4];   /* variance of the centre */
@@ -49,7 +56,8 @@ typedef struct {
     float share, next_share, gain;
     float prior; /* nats against its being heard in this step */
     float gaps[NT_GAPS];
-    uint32_t unbroken; /* pulses at the start of a plot, of which none is passed over */
+    int16_t trusted;
+    uint16_t unbroken; /* pulses at the start of a plot, of which none is passed over */
     int64_t latest_toa;
     float pace, pace_variance, plots; /* its usual short gap in ns, and the variance of that as a share */
     float peak_db, peak_s;            /* of this step; the second from its middle */
@@ -59,7 +67,6 @@ typedef struct {
     float lone_rate; /* pulses a second in the other steps */
     float clutter;   /* nobody's pulses a second in a gate of its size */
     float pulses;    /* lately */
-    int32_t trusted;
     double founded_at, heard_at, plotted_at;
 } nt_mode;
 
@@ -97,14 +104,64 @@ typedef struct {
 } nt_errors;
 
 typedef struct {
-    int32_t low, shift, buckets;
+    int32_t low;
+    float scale, last;
 } nt_ruler;
 
+/* What the grid has listed a gate as. */
 typedef struct {
-    uint32_t row, rivals;
-    uint16_t mode[NT_RIVALS];
-    float cost[NT_RIVALS];
-} nt_contest;
+    float centre[4], reach[4];
+} nt_room;
+
+/* A box that lies wholly inside a gate. The last lane holds the levels for which it does. */
+typedef struct {
+    float low[4], high[4];
+} nt_core;
+
+typedef struct {
+    uint16_t first[3], last[3], mode;
+} nt_box;
+
+typedef struct {
+    nt_ruler ruler[2];
+    size_t pulses, laid_for;         /* of a batch: lately, and when it was made */
+    float growth;                    /* of a gate's usual errors, that it is listed with at most */
+    int64_t life;                    /* pulses that it may yet serve */
+    int32_t weakest;                 /* the level of AMP that gates are listed for */
+    uint32_t place[3][NT_TICKS + 1]; /* a cell's number is the sum of its three ticks' places */
+    uint32_t start[NT_GRID_CELLS + 2];
+    uint16_t entries[NT_GRID_ENTRIES];
+    uint16_t sole[NT_GRID_CELLS]; /* each cell's core: its one mode's, or one of two for several modes and for none */
+    nt_core cores[NT_CORES];
+    uint32_t counts[NT_CORES]; /* of a step's pulses in each */
+    nt_room rooms[NT_MODES];   /* one a mode */
+    nt_box boxes[NT_MODES];    /* scratch, one for each mode that is listed */
+} nt_grid;
+
+/* Pulses of a tile, each with a mode. */
+typedef struct {
+    uint16_t pulse[NT_PAIRS], mode[NT_PAIRS], rivals[NT_PAIRS];
+    float far[NT_PAIRS];
+} nt_pairs;
+
+typedef struct {
+    uint32_t row, mode;
+    float cost;
+} nt_rival;
+
+/* Pulses that lie in several gates. The rivals for each lie together. */
+typedef struct {
+    uint32_t count, entered;
+    uint32_t first[2 * NT_CHUNK];
+    nt_rival rivals[2 * NT_PAIRS];
+} nt_contests;
+
+/* Columns of the modes as their gates were last shaped, which are quick to search. The first of each pair is RF, and
+ * the second bearing. */
+typedef struct {
+    int32_t track[NT_MODES];
+    float centre[2][NT_MODES], flat[2][NT_MODES], slack[2][NT_MODES];
+} nt_outlines;
 
 typedef struct {
     nt_tuning tuning;
@@ -115,14 +172,13 @@ typedef struct {
     nt_heading *headings; /* one a track */
     int32_t mode_count, track_count;
     uint16_t nobody;
+    nt_grid grid;
+    nt_outlines outlines;
     /* Scratch */
-    nt_ruler ruler[2];
-    uint32_t cell_start[NT_GRID_CELLS + 2];
-    uint16_t entries[NT_GRID_ENTRIES];
-    uint32_t pairs[NT_PAIRS];
-    float distances[NT_PAIRS];
-    nt_contest contests[NT_CHUNK];
-    uint32_t hits[NT_HITS];
+    nt_pairs pairs;
+    nt_contests contests;
+    uint16_t by_mode[NT_NO_MODE + 1];
+    uint32_t hits[NT_HITS], rows[NT_STEP_PULSES], followers[NT_STEP_PULSES];
 } nt_tracker;
 
 /* What association says of each pulse. */
@@ -136,7 +192,8 @@ typedef struct {
 /* How many pulses back the one lies that each may be an echo or a second hearing of, or 0. */
 void nt_echo_lags(const nt_pulses *pulses, const nt_tuning *tuning, uint8_t *lag);
 
-/* Gives each pulse to a mode, a step at a time, and moves the turn, the bearings and the modes on to time `until`. */
+/* Gives each pulse to a mode, a step at a time, and moves the turn, the bearings and the modes on to time `until`.
+ * It takes NT_STEP_PULSES at most. */
 void nt_associate(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdicts *verdicts, double until);
 
 /* Offers the pulses that have no mode to the modes just founded, at the bearings in `verdicts`. No estimate moves. */
@@ -181,17 +238,31 @@ typedef struct {
     int32_t family;    /* from 1, and the same for the channels of one transmitter; or 0 */
     float span_ns;
     int32_t open; /* it was cut from surroundings no sparser than itself */
-    float pause;  /* nt_pause of its pulses */
+    float pause;  /* evidence that its pulses keep one */
     float steadiness;
     double opening; /* the TOA at which it began, strays apart */
 } nt_cluster;
 
-/* Notes the steps in which these pulses' RF, PD and DOA come, where they show one. */
-void nt_learn_steps(nt_tracker *tracker, const nt_pulses *pulses);
+/* Loose pulses, in rows of `count`: TOA and number in the stream; RF, PD, AMP, bearing and DOA. */
+typedef struct {
+    size_t count;
+    int64_t *times;
+    float *values;
+} nt_pool;
+
+/* How many of these rows have no mode, and may be no echo. */
+size_t nt_count_loose(const nt_verdicts *verdicts, size_t from, size_t to);
+
+/* Fills the pool from `at` on with the first `each` of `every` such pulses. `number` is the first row's. */
+void nt_pool_loose(const nt_pulses *pulses, const nt_verdicts *verdicts, int64_t number, size_t each, size_t every,
+                   const nt_pool *pool, size_t at);
+
+/* Notes the steps in which these pulses' RF, PD and `doa` come, where they show one. */
+void nt_learn_steps(nt_tracker *tracker, const nt_pulses *pulses, const float *doa);
 
 /* Splits loose pulses, whose `doa` holds bearings, wherever RF, PD or bearing shows a valley or a peak.
  * `members` takes a row number for each pulse, `scratch` 12 words for each, and `clusters`
- * one for every two. Returns the number of clusters. */
+ * one for every two. Returns the number of clusters, without those that are open and irregular. */
 uint32_t nt_find_clusters(nt_tracker *tracker, const nt_pulses *loose, uint32_t *members, uint32_t *scratch,
                           nt_cluster *clusters);
 
@@ -222,15 +293,9 @@ typedef struct {
     int32_t channels;         /* modes of any track that have the PD, the bearing and the band of one of this one's */
 } nt_relative;
 
-/* The nearest tracks that could be the same transmitter, NT_RELATIVES at most. Returns their number. */
-int32_t nt_relatives(const nt_tracker *tracker, int32_t track, nt_relative *relatives);
-
-/* Evidence, in nats, that the latest pulses pause after each other as one transmitter's do, and random ones do not.
- * It must come from at least `least_share` of them. */
-float nt_pause(const int64_t *toa, const float *pd, size_t count, float least_share);
-
-/* Evidence that they come at a far more even rate than random ones, as several regular trains together do. */
-float nt_steadiness(const int64_t *toa, size_t count);
+/* The nearest tracks that could be the same transmitter, NT_RELATIVES at most, the nearest first. Returns their number.
+ */
+int32_t nt_relatives(nt_tracker *tracker, int32_t track, nt_relative *relatives);
 
 typedef struct {
     float pace_ns;    /* its usual short gap */
@@ -261,7 +326,11 @@ typedef struct {
 void nt_compare(const int64_t *a, size_t a_count, const int64_t *b, size_t b_count, float overlap_ns,
                 nt_kinship *found);
 
-/* Short slices from all over a batch, each around a pulse of the slower track, slots[0]. `alias` gives each owner's
- * track. The TOAs go to two rows of NT_RHYTHM, and their numbers to `taken`. */
-void nt_slice(const nt_pulses *pulses, const uint16_t *owner, const uint16_t *alias, const int32_t *slots, int64_t *toa,
-              size_t *taken);
+/* Evidence, in nats, that the latest pulses of a track in an `nt_history` are a transmitter's: at least `least_share`
+ * of them keep a pause, or their rate is steady. */
+float nt_regularity(void *history, int32_t slot, float least_share);
+
+/* Short slices of two tracks' rows from all over a batch, each around a pulse of the slower. The TOAs go to two rows of
+ * NT_RHYTHM, and their numbers to `taken`. Returns how many of the slower's lie among the faster's. */
+int32_t nt_slice(const nt_pulses *pulses, const int64_t *slow, size_t slow_count, const int64_t *fast,
+                 size_t fast_count, int64_t *toa, size_t *taken);

@@ -3,6 +3,13 @@
 /* counts[value[i]] += 1 */
 void nt_tally(const uint16_t *value, size_t count, uint32_t *counts);
 
+/* Sorts the rows by value: those of v are from rows[starts[v]] to before rows[starts[v + 1]]. `starts` comes as
+ * `values` + 2 zeros. */
+void nt_group(const uint16_t *value, size_t count, uint32_t values, uint32_t *starts, int64_t *rows);
+
 /* counts[k] = how many of value[start[k]] to value[end[k] - 1] lie above low[k] and at or below high[k] */
 void nt_count_between(const float *value, const int64_t *start, const int64_t *end, const float *low,
                       const float *high, size_t count, uint32_t *counts);
+
+/* The first row from `from` on whose value is below `low` or above `high`, which is no less; or else `count`. */
+size_t nt_first_outside(const int64_t *value, size_t from, size_t count, int64_t low, int64_t high);

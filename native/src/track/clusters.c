@@ -356,7 +356,7 @@ static void split(splitter *s, piece whole)
         describe(s, first, kept, !whole.open, cluster);
     cluster->family = whole.family;
     cluster->open = (whole.open & ~(1u << TIME)) != 0;
-    s->found += kept >= fewest;
+    s->found += kept >= fewest && (!cluster->open || most(cluster->pause, cluster->steadiness) >= k->one_train);
 }
 
 uint32_t nt_find_clusters(nt_tracker *tracker, const nt_pulses *loose, uint32_t *members, uint32_t *scratch,

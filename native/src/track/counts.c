@@ -7,17 +7,6 @@ double nt_surplus(double seen, double expected)
     return seen > expected ? seen * log(seen / expected) - (seen - expected) : 0;
 }
 
-void nt_follow_parents(uint16_t *owner, const uint8_t *lag, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        uint64_t eight;
-        while (i + 8 < count && (memcpy(&eight, lag + i, 8), !eight))
-            i += 8;
-        if (lag[i] - 1u < NT_ECHO_REACH)
-            owner[i] = owner[i - lag[i]];
-    }
-}
-
 int32_t nt_enter(const nt_tracker *tracker, const nt_ledger *ledger, int32_t used, double t, double seconds,
                  int64_t *slots)
 {
@@ -83,29 +72,5 @@ void nt_expect_flashes(nt_tracker *tracker, void *history, const int64_t *slots,
             int64_t flashes[NT_FLASHES];
             lock_beam(tracker, heading, period_s, flashes, nt_history_flashes(history, (int32_t)slots[i], flashes));
         }
-    }
-}
-
-void nt_slice(const nt_pulses *p, const uint16_t *owner, const uint16_t *alias, const int32_t *slots, int64_t *toa,
-              size_t *taken)
-{
-    enum { HALF = 6, SLICES = NT_RHYTHM / (2 * HALF) };
-    size_t at = 0;
-    taken[0] = taken[1] = 0;
-    for (size_t slice = 0; slice < SLICES; slice++) {
-        size_t from = slice * p->count / SLICES > at ? slice * p->count / SLICES : at, fast = 0;
-        while (from < p->count && alias[owner[from]] != slots[0])
-            from++;
-        if (from == p->count)
-            return;
-        while (from > at && fast < HALF)
-            fast += alias[owner[--from]] == slots[1];
-        for (at = from, fast = 0; at < p->count && fast < 2 * HALF; at++)
-            for (int side = 0; side < 2; side++) {
-                int64_t *own = toa + side * NT_RHYTHM;
-                if (alias[owner[at]] == slots[side] && taken[side] < NT_RHYTHM &&
-                    (!taken[side] || own[taken[side] - 1] <= p->toa[at]))
-                    own[taken[side]++] = p->toa[at], fast += (size_t)side;
-            }
     }
 }

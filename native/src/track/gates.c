@@ -1,223 +1,155 @@
-/* Association: which modes' gates hold each pulse, and which of those it goes to. */
+/* Association: which modes' gates hold each pulse, and which of those it goes to.
+ *
+ * Pulses go a tile at a time through passes of which none branches on a pulse: list their candidates from the grid,
+ * gate those, and part the pulses that one gate holds from those that several contest. */
 #include "track.h"
 
-enum {
-    TILE = 512,
-    SLACK = 4, /* entries of a cell that are copied whether it has them or not */
-};
+enum { TILE = 256 };
 
-/* Buckets are equal steps of a float's bits, so nearly of its logarithm. The first and last hold no gate. */
-static inline int32_t bucket(const nt_ruler *ruler, float value)
-{
-    int32_t at = (((bits_of(value) & 0x7FFFFFFF) - ruler->low) >> ruler->shift) + 1;
-    return at < 0 ? 0 : at < ruler->buckets ? at : ruler->buckets - 1;
-}
+typedef uint16_t copied __attribute__((vector_size(2 * NT_COPIED), aligned(2), may_alias));
 
-static void gate_edges(const nt_tracker *tracker, const nt_mode *mode, v4 error, float stretch, float edges[2][2])
+typedef struct {
+    const uint32_t *row;
+    v4 pulse[TILE];
+    int32_t tick[AXES][TILE];
+    uint8_t level[TILE];
+    uint32_t count;
+} tile;
+
+static void lay_out(const nt_grid *grid, tile *restrict t, const float *restrict rf, const float *restrict pd,
+                    const float *restrict bearing)
 {
-    for (int axis = RF; axis <= PD; axis++) {
-        float half = stretch * (mode->flat[axis] + sqrtf(tracker->tuning.gate * (error[axis] + mode->slack[axis])));
-        edges[axis][0] = most(mode->centre[axis] - half, 0);
-        edges[axis][1] = mode->centre[axis] + half;
+    const nt_ruler rf_ruler = grid->ruler[RF], pd_ruler = grid->ruler[PD];
+    float *restrict pulse = (float *)t->pulse;
+    for (size_t i = 0, count = t->count; i < count; i++) {
+        t->tick[RF][i] = tick_of(rf_ruler, rf[i]), t->tick[PD][i] = tick_of(pd_ruler, pd[i]);
+        t->tick[BEARING][i] = bearing_tick(bearing[i]);
+        pulse[4 * i] = rf[i], pulse[4 * i + 1] = pd[i], pulse[4 * i + 2] = bearing[i], pulse[4 * i + 3] = 0;
     }
 }
 
-/* The greatest errors that any of these pulses can have. */
-static v4 worst_error(const nt_tracker *tracker, const nt_pulses *pulses)
+static void load_tile(const nt_grid *grid, tile *t, const nt_pulses *p, const nt_verdicts *v, const uint32_t *rows,
+                      size_t left)
 {
-    v4 weakest = {INFINITY, INFINITY, INFINITY, INFINITY}, worst = V(tracker->errors.variance[NT_LEVELS]);
-    size_t i = 0;
-    for (; i + 4 <= pulses->count; i += 4)
-        weakest = pick(V(pulses->amp + i) < weakest, V(pulses->amp + i), weakest);
-    float amp = least(least(weakest[0], weakest[1]), least(weakest[2], weakest[3]));
-    for (; i < pulses->count; i++)
-        amp = least(pulses->amp[i], amp);
-    for (int level = 0; level <= level_of(tracker, most(amp, -1e9f)); level++)
-        worst = pick(V(tracker->errors.variance[level]) > worst, V(tracker->errors.variance[level]), worst);
-    return worst;
+    float rf[TILE], pd[TILE], bearing[TILE];
+    t->row = rows, t->count = (uint32_t)(left < TILE ? left : TILE);
+    for (size_t i = 0, count = t->count; i < count; i++)
+        rf[i] = p->rf[rows[i]], pd[i] = p->pd[rows[i]], bearing[i] = v->bearing[rows[i]],
+        t->level[i] = v->level[rows[i]];
+    lay_out(grid, t, rf, pd, bearing);
 }
 
-void index_gates(nt_tracker *tracker, const nt_pulses *pulses, float stretch)
+/* Pairs the tile's pulses from `*next` on with their candidates, for as long as there is room. */
+static size_t list_pairs(nt_tracker *tracker, const tile *t, uint32_t *next)
 {
-    v4 error = worst_error(tracker, pulses);
-    nt_mode *modes = tracker->modes;
-    nt_ruler *ruler = tracker->ruler;
-    float edges[2][2], span[2][2] = {{INFINITY, 0}, {INFINITY, 0}};
-    size_t used = 0;
-    for (int32_t m = 0; m < tracker->mode_count; m++)
-        if (modes[m].track >= 0) {
-            gate_edges(tracker, modes + m, error, stretch, edges);
-            for (int axis = RF; axis <= PD; axis++) {
-                span[axis][0] = least(span[axis][0], most(edges[axis][0], modes[m].centre[axis] / 4));
-                span[axis][1] = most(span[axis][1], edges[axis][1]);
-            }
-            used++;
-        }
-    /* The grid is made anew for each batch, so it is no larger than the batch can repay. */
-    size_t budget = pulses->count / 4 < 256 * used ? pulses->count / 4 : 256 * used;
-    budget = budget < 64 ? 64 : budget < NT_GRID_CELLS ? budget : NT_GRID_CELLS;
-    for (;; budget /= 4) {
-        size_t room[2] = {0, budget > 16384 ? 32 : budget > 1024 ? 12 : 3}, entries = 0;
-        for (int axis = PD; axis >= RF; axis--) {
-            ruler[axis].low = bits_of(least(span[axis][0], span[axis][1]));
-            int32_t width = bits_of(span[axis][1]) - ruler[axis].low, shift = 0;
-            while (width >> shift && (size_t)(width >> shift) + 3 > room[axis])
-                shift++;
-            ruler[axis].shift = shift, ruler[axis].buckets = (width >> shift) + 3;
-            room[RF] = budget / (size_t)ruler[PD].buckets;
-        }
-        int32_t row = ruler[RF].buckets, cells = row * ruler[PD].buckets;
-        uint32_t *start = tracker->cell_start;
-        memset(start, 0, ((size_t)cells + 2) * sizeof *start);
-        for (int filling = 0; filling < 2 && entries <= NT_GRID_ENTRIES - SLACK; filling++) {
-            for (int32_t m = 0; m < tracker->mode_count && entries <= NT_GRID_ENTRIES - SLACK; m++) {
-                if (modes[m].track < 0)
-                    continue;
-                gate_edges(tracker, modes + m, error, stretch, edges);
-                int32_t left = bucket(ruler, edges[RF][0]), right = bucket(ruler, edges[RF][1]);
-                for (int32_t pd = bucket(ruler + PD, edges[PD][0]); pd <= bucket(ruler + PD, edges[PD][1]); pd++) {
-                    for (int32_t cell = pd * row + left; cell <= pd * row + right; cell++)
-                        if (filling)
-                            tracker->entries[start[cell + 1]++] = (uint16_t)m;
-                        else
-                            start[cell + 2]++;
-                    entries += filling ? 0 : (size_t)(right - left + 1);
-                }
-            }
-            for (int32_t cell = 0; !filling && cell < cells; cell++)
-                start[cell + 2] += start[cell + 1];
-        }
-        if (entries <= NT_GRID_ENTRIES - SLACK)
-            return;
+    const nt_grid *grid = &tracker->grid;
+    uint16_t *restrict of_pulse = tracker->pairs.pulse + 1, *restrict of_mode = tracker->pairs.mode;
+    size_t pairs = 0, i = *next;
+    for (; i < t->count && pairs < NT_PAIRS / 2; i++) {
+        const uint32_t *cell = grid->start + grid->place[RF][t->tick[RF][i]] + grid->place[PD][t->tick[PD][i]] +
+                               grid->place[BEARING][t->tick[BEARING][i]];
+        size_t first = cell[0], count = cell[1] - first, done = 0;
+        do {
+            *(copied *)(of_mode + pairs + done) = *(const copied *)(grid->entries + first + done);
+            *(copied *)(of_pulse + pairs + done) = (copied){0} + (uint16_t)i;
+        } while (__builtin_expect((done += NT_COPIED) < count, 0));
+        pairs += count;
     }
+    *next = (uint32_t)i;
+    return pairs;
 }
 
-static inline const uint32_t *cell_of(const nt_tracker *tracker, float rf, float pd)
+/* Keeps the pairs whose pulse lies in the mode's gate, each with its distance. */
+static size_t gate_pairs(nt_tracker *tracker, const tile *t, size_t pairs)
 {
-    const nt_ruler *ruler = tracker->ruler;
-    return tracker->cell_start + bucket(ruler + PD, pd) * ruler[RF].buckets + bucket(ruler, rf);
+    uint16_t *restrict of_pulse = tracker->pairs.pulse + 1, *restrict of_mode = tracker->pairs.mode;
+    float *restrict far = tracker->pairs.far;
+    const nt_mode *modes = tracker->modes;
+    memset(of_pulse + pairs, 0, 4 * sizeof *of_pulse), memset(of_mode + pairs, 0, 4 * sizeof *of_mode);
+    for (size_t n = 0; n < pairs; n += 4) {
+        v4 terms[4], barred;
+        for (size_t lane = 0; lane < 4; lane++) {
+            const nt_mode *mode = modes + of_mode[n + lane];
+            size_t i = of_pulse[n + lane];
+            terms[lane] =
+                distances(offset_from(t->pulse[i], mode->centre), mode, V(tracker->errors.variance[t->level[i]]));
+            barred[lane] = mode->gate;
+        }
+        v4 sum = sums_of(terms);
+        V(far + n) = pick(sum < barred, sum, (v4){0} - 1);
+    }
+    size_t kept = 0;
+    for (size_t n = 0; n < pairs; n++) {
+        float own = far[n];
+        of_pulse[kept] = of_pulse[n], of_mode[kept] = of_mode[n], far[kept] = own;
+        kept += bits_of(own) >= 0;
+    }
+    return kept;
 }
 
-/* A possible echo is one if it has its parent's RF and either fits no gate, or fits one that gets many more such
- * pulses than chance explains. It then goes with its parent. */
-static void place_echoes(nt_tracker *tracker, const nt_pulses *p, const nt_verdicts *v, size_t from, size_t to,
-                         float seconds)
+/* Each pulse goes to a mode that holds it. Where several do, they are entered as its rivals. */
+static void place_pairs(nt_tracker *tracker, const tile *t, size_t held, uint16_t *restrict mode_of)
 {
-    const nt_tuning *k = &tracker->tuning;
+    uint16_t *of_pulse = tracker->pairs.pulse + 1, *of_mode = tracker->pairs.mode, *rivals = tracker->pairs.rivals;
     nt_mode *modes = tracker->modes;
-    for (int placing = 0; placing < 2; placing++)
-        for (size_t i = from; i < to; i++) {
-            uint64_t eight;
-            while (i + 8 < to && (memcpy(&eight, v->lag + i, 8), !eight))
-                i += 8;
-            if (!(v->lag[i] & NT_ORPHAN))
-                continue;
-            uint16_t own = v->mode[i], of_parent = v->mode[i - (v->lag[i] - NT_ORPHAN)];
-            if (of_parent == NT_NO_MODE)
-                continue;
-            nt_mode *parent = modes + of_parent;
-            v4 offset = {p->rf[i] - parent->centre[RF], 0, 0, 0};
-            int is_echo = distance(offset, parent, error_at(tracker, p->amp[i])) < k->gate;
-            if (is_echo && own != NT_NO_MODE) {
-                nt_heading *heading = tracker->headings + modes[own].track;
-                float delay_s = (parent->centre[PD] + k->echo_delay_ns) * 1e-9f;
-                float chance =
-                    (float)heading->count * (float)tracker->headings[parent->track].count * delay_s / seconds;
-                heading->suspects += !placing;
-                is_echo = (float)heading->suspects > k->echo_surplus * chance;
-            }
-            if (placing) {
-                /* One that stays in its gate keeps its mark, and so out of the estimates. */
-                v->lag[i] = is_echo ? v->lag[i] - NT_ORPHAN : own != NT_NO_MODE ? v->lag[i] : 0;
-                if (is_echo && own != NT_NO_MODE)
-                    modes[own].count--;
-                if (is_echo)
-                    v->mode[i] = of_parent;
-            }
-        }
+    size_t contested = 0;
+    of_pulse[-1] = of_pulse[held] = TILE;
+    for (size_t n = 0; n < held; n++) {
+        uint32_t i = of_pulse[n], is_alone = (i != of_pulse[n - 1]) & (i != of_pulse[n + 1]);
+        modes[mode_of[t->row[i]] = of_mode[n]].count += is_alone;
+        rivals[contested] = (uint16_t)n, contested += !is_alone;
+    }
+    nt_contests *contests = &tracker->contests;
+    uint32_t count = contests->count, entered = contests->entered, latest = TILE;
+    for (size_t r = 0; r < contested; r++, entered++) {
+        uint32_t n = rivals[r], i = of_pulse[n];
+        contests->first[count] = entered, count += i != latest, latest = i;
+        contests->rivals[entered] =
+            (nt_rival){t->row[i], of_mode[n],
+                       cost_of(modes + of_mode[n], tracker->pairs.far[n], V(tracker->errors.variance[t->level[i]]),
+                               t->tick[BEARING][i] < NT_BEARING_TICKS)};
+    }
+    contests->count = count, contests->entered = entered;
 }
 
-void associate(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdicts *verdicts, size_t from, size_t to,
-               float seconds)
+void associate(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdicts *verdicts, size_t count)
 {
-    const nt_pulses p = *pulses;
-    const nt_verdicts v = *verdicts;
-    nt_mode *modes = tracker->modes;
-    uint32_t contested = 0;
-    /* Passes over a tile, none of which branches on a pulse: list its candidates, gate them, and count. */
-    for (size_t start = from, end; start < to; start = end) {
-        uint32_t *pair = tracker->pairs, *pairs_end = pair;
-        for (end = start; end < to && end < start + TILE && pairs_end < pair + NT_PAIRS / 2; end++) {
-            const uint32_t *cell = cell_of(tracker, p.rf[end], p.pd[end]);
-            const uint16_t *entry = tracker->entries + cell[0];
-            uint32_t count = v.mode[end] == NT_NO_MODE ? cell[1] - cell[0] : 0, row = (uint32_t)(end - start) << 16;
-            for (uint32_t e = 0; e < SLACK; e++)
-                pairs_end[e] = row | entry[e];
-            for (uint32_t e = SLACK; e < count; e++)
-                pairs_end[e] = row | entry[e];
-            pairs_end += count;
-        }
-        float *restrict far = tracker->distances;
-        size_t pairs = (size_t)(pairs_end - pair), kept = 0;
-        for (size_t n = 0; n < pairs; n++) {
-            size_t i = start + (pair[n] >> 16);
-            const nt_mode *mode = modes + (pair[n] & 0xFFFF);
-            v4 pulse = {p.rf[i], p.pd[i], v.bearing[i], 0};
-            far[n] =
-                distance(offset_from(pulse, mode->centre), mode, V(tracker->errors.variance[v.level[i]])) - mode->gate;
-        }
-        for (size_t n = 0; n < pairs; n++) {
-            float beyond = far[n];
-            pair[kept] = pair[n], far[kept] = beyond + tracker->tuning.gate;
-            kept += beyond < 0;
-        }
-        uint32_t *held = pair + kept;
-        *held = UINT32_MAX;
-        for (pair = tracker->pairs; pair < held;) {
-            uint32_t row = *pair >> 16;
-            size_t i = start + row;
-            if (pair[1] >> 16 != row) {
-                modes[v.mode[i] = (uint16_t)*pair++].count++;
-                continue;
-            }
-            nt_contest *contest = tracker->contests + contested++;
-            v4 error = V(tracker->errors.variance[v.level[i]]);
-            contest->row = (uint32_t)i, contest->rivals = 0;
-            for (; *pair >> 16 == row; pair++) {
-                float within = far[pair - tracker->pairs];
-                enter(contest, (uint16_t)*pair,
-                      cost_of(modes + (*pair & 0xFFFF), within, error, v.bearing[i] == v.bearing[i]));
-            }
-            if (contested == NT_CHUNK)
-                settle(tracker, v.mode, contested), contested = 0;
+    tile t;
+    for (size_t first = 0; first < count; first += TILE) {
+        load_tile(&tracker->grid, &t, pulses, verdicts, tracker->rows + first, count - first);
+        for (uint32_t next = 0; next < t.count;) {
+            place_pairs(tracker, &t, gate_pairs(tracker, &t, list_pairs(tracker, &t, &next)), verdicts->mode);
+            if (tracker->contests.count >= NT_CHUNK || tracker->contests.entered >= NT_PAIRS)
+                settle(tracker, verdicts->mode);
         }
     }
-    settle(tracker, v.mode, contested);
-    for (int32_t track = 0; track < tracker->track_count; track++)
-        tracker->headings[track].count = tracker->headings[track].suspects = 0;
-    for (int32_t m = 0; m < tracker->mode_count; m++)
-        if (modes[m].count)
-            tracker->headings[modes[m].track].count += modes[m].count;
-    place_echoes(tracker, pulses, verdicts, from, to, seconds);
+    settle(tracker, verdicts->mode);
 }
 
 void nt_measure_clutter(nt_tracker *tracker, const nt_pulses *loose, float seconds)
 {
     nt_mode *modes = tracker->modes;
-    index_gates(tracker, loose, 2);
+    const uint16_t *of_pulse = tracker->pairs.pulse + 1, *of_mode = tracker->pairs.mode;
+    tile t;
+    tracker->grid.weakest = weakest_level(tracker, loose);
+    list_gates(tracker, loose->count, 2, -INFINITY);
+    tracker->grid.life = 0;
     for (int32_t m = 0; m < tracker->mode_count; m++)
         modes[m].clutter = 0;
-    for (size_t i = 0; i < loose->count; i++) {
-        const uint32_t *cell = cell_of(tracker, loose->rf[i], loose->pd[i]);
-        v4 pulse = {loose->rf[i], loose->pd[i], loose->doa[i], 0};
-        /* A gate of twice the size has eight times the volume, or four without bearings. */
-        float worth = 1 / ((loose->doa[i] == loose->doa[i] ? 7 : 3) * seconds);
-        for (uint32_t entry = cell[0]; entry < cell[1]; entry++) {
-            nt_mode *mode = modes + tracker->entries[entry];
-            if (distance(offset_from(pulse, mode->centre) / 2, mode, error_at(tracker, loose->amp[i])) <
-                tracker->tuning.gate)
-                mode->clutter += worth;
-        }
+    for (size_t first = 0; first < loose->count; first += TILE) {
+        t.count = (uint32_t)(loose->count - first < TILE ? loose->count - first : TILE);
+        lay_out(&tracker->grid, &t, loose->rf + first, loose->pd + first, loose->doa + first);
+        note_levels(tracker, loose->amp + first, t.level, t.count);
+        for (uint32_t next = 0; next < t.count;)
+            for (size_t n = 0, pairs = list_pairs(tracker, &t, &next); n < pairs; n++) {
+                nt_mode *mode = modes + of_mode[n];
+                size_t i = of_pulse[n];
+                /* A gate of twice the size has eight times the volume, or four without bearings. */
+                float worth = 1 / ((t.tick[BEARING][i] < NT_BEARING_TICKS ? 7 : 3) * seconds);
+                float far =
+                    distance(offset_from(t.pulse[i], mode->centre) / 2, mode, V(tracker->errors.variance[t.level[i]]));
+                mode->clutter += worth * (float)(far < tracker->tuning.gate);
+            }
     }
     for (int32_t track = 0; track < tracker->track_count; track++)
         tracker->headings[track].clutter = 0;

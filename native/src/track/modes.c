@@ -24,7 +24,7 @@ void tabulate_errors(nt_tracker *tracker)
                 float seen = e->seen[level][axis];
                 prior = level == NT_LEVELS ? start : prior;
                 prior = (seen * e->mean[level][axis] + PRIOR_PULSES * prior) / (seen + PRIOR_PULSES);
-                e->variance[level][axis] = most(prior, floor[axis]);
+                e->variance[level][axis] = most(least(prior, k->worst_error * most(start, floor[axis])), floor[axis]);
                 known = seen > PRIOR_PULSES ? prior : known;
                 prior = way > 0 ? least(prior * k->weak_growth, known * k->most_growth) : prior;
             }
@@ -34,8 +34,29 @@ void tabulate_errors(nt_tracker *tracker)
         e->variance[level][AXES] = 1;
 }
 
+void note_levels(const nt_tracker *tracker, const float *restrict amp, uint8_t *restrict level, size_t count)
+{
+    const float top = tracker->errors.top_db, step = tracker->tuning.level_step_db;
+    for (size_t i = 0; i < count; i++)
+        level[i] = (uint8_t)level_below(top, step, amp[i]);
+}
+
+int weakest_level(const nt_tracker *tracker, const nt_pulses *pulses)
+{
+    v4 weakest[2] = {{INFINITY, INFINITY, INFINITY, INFINITY}, {INFINITY, INFINITY, INFINITY, INFINITY}};
+    size_t i = 0;
+    for (; i + 8 <= pulses->count; i += 8)
+        for (int half = 0; half < 2; half++)
+            weakest[half] = lesser(V(pulses->amp + i + 4 * half), weakest[half]);
+    v4 both = lesser(weakest[0], weakest[1]);
+    float amp = least(least(both[0], both[1]), least(both[2], both[3]));
+    for (; i < pulses->count; i++)
+        amp = least(pulses->amp[i], amp);
+    return level_of(tracker, most(amp, -1e9f));
+}
+
 /* Excess spread of the order of the analyzer's error is Gaussian. Beyond that it is mostly a flat top. */
-void shape_gate(const nt_tracker *tracker, nt_mode *mode)
+void shape_gate(nt_tracker *tracker, nt_mode *mode)
 {
     const nt_motion *bearing = &tracker->headings[mode->track].bearing;
     v4 excess = positive(V(mode->excess));
@@ -43,8 +64,13 @@ void shape_gate(const nt_tracker *tracker, nt_mode *mode)
     mode->centre[BEARING] = bearing->value;
     mode->doubt[BEARING] = bearing->variance + tracker->turn.variance + squared(tracker->tuning.bearing_floor_deg);
     V(mode->slack) = excess - flat + V(mode->doubt) + V(mode->centre) * V(mode->centre) * 1e-13f;
-    for (int axis = 0; axis < AXES; axis++)
-        mode->flat[axis] = sqrtf(3 * flat[axis]);
+    V(mode->flat) = root(flat * (v4){3, 3, 3, 0});
+    nt_outlines *outlines = &tracker->outlines;
+    ptrdiff_t m = mode - tracker->modes;
+    outlines->track[m] = mode->track;
+    for (int side = 0, axis = RF; side < 2; side++, axis = BEARING)
+        outlines->centre[side][m] = mode->centre[axis], outlines->flat[side][m] = mode->flat[axis],
+        outlines->slack[side][m] = mode->slack[axis];
 }
 
 static void learn_error(nt_tracker *tracker, int level, int axis, float square)
@@ -189,6 +215,7 @@ void nt_found(nt_tracker *tracker, const nt_pulses *loose, const uint32_t *membe
         mode->gaps[i] = (float)(loose->toa[rows[middle + i + 1]] - loose->toa[rows[middle + i]]);
     mode->pace = pace_of(mode->gaps, gaps, &mode->pace_variance), mode->plots = mode->pace > 0;
     mode->heard_at = mode->plotted_at = (double)loose->toa[rows[cluster->count - 1]] * 1e-9;
+    mode->peak_db = loose->amp[rows[cluster->count - 1]];
     V(mode->typical) = mean_error(tracker, loose, rows, cluster->count);
     V(mode->centre) = V(cluster->centre);
     /* Few pulses, cut from their surroundings, understate a spread. */
@@ -208,6 +235,7 @@ void nt_found(nt_tracker *tracker, const nt_pulses *loose, const uint32_t *membe
                         k->step_s * 1e9f * count /
                             most((float)loose->toa[rows[cluster->count - 1]] - (float)loose->toa[rows[0]], 1) * 30);
 
+    tracker->grid.life = 0;
     regauge(tracker);
     float age = most((float)(tracker->t - (double)loose->toa[rows[cluster->count / 2]] * 1e-9), 0);
     /* Until the turn has been measured, the aircraft may have turned since these pulses came. */

@@ -19,7 +19,8 @@ void open_step(nt_tracker *tracker, double t)
 {
     const nt_tuning *k = &tracker->tuning;
     for (nt_mode *mode = tracker->modes; mode < tracker->modes + tracker->mode_count; mode++) {
-        mode->count = 0, mode->share = mode->gain = mode->prior = 0, mode->gate = k->gate;
+        mode->count = mode->plotted = 0, mode->hits = mode->share = mode->gain = mode->prior = 0;
+        mode->gate = mode->track < 0 ? -1 : k->gate + 2 * most(rough_log(mode->usual / k->busy_plot), 0);
         if (mode->track < 0 || t - mode->plotted_at < 1.5 * k->step_s)
             continue;
         const nt_heading *heading = tracker->headings + mode->track;
@@ -33,24 +34,33 @@ void open_step(nt_tracker *tracker, double t)
     }
 }
 
-/* Sums each mode's offsets, over its first pulses and then a sample. Returns the number of rows in `hits`. */
-uint32_t measure_plots(nt_tracker *tracker, const nt_pulses *p, const nt_verdicts *v, size_t from, size_t to)
+/* Sums each mode's offsets, over its first pulses and then a sample, unless it has the pulses that it had when that was
+ * last done in this step. Takes and returns the number of rows in `hits`. */
+uint32_t measure_plots(nt_tracker *tracker, const nt_pulses *p, const nt_verdicts *v, size_t from, size_t to,
+                       uint32_t hits)
 {
     nt_mode *modes = tracker->modes;
     const uint16_t *mode_of = v->mode;
-    uint16_t *wait = (uint16_t *)tracker->pairs; /* pulses of each mode to pass over */
-    uint32_t hits = 0;
+    uint16_t *wait = tracker->by_mode; /* pulses of each mode to pass over */
+    uint32_t kept = 0, any = 0;
     for (int32_t m = 0; m < tracker->mode_count; m++) {
         nt_mode *mode = modes + m;
-        wait[m] = 0, mode->hits = 0, mode->peak_db = -INFINITY, mode->peak_s = mode->hop_sum = 0;
+        wait[m] = mode->count == mode->plotted ? UINT16_MAX : 0;
+        if (wait[m])
+            continue;
+        any |= mode->count, mode->hits = 0, mode->peak_db = mode->count ? -INFINITY : mode->peak_db;
+        mode->peak_s = mode->hop_sum = 0;
         V(mode->weight) = V(mode->sum) = (v4){0};
         mode->unbroken = tracker->t - mode->plotted_at < 1.5 * tracker->tuning.step_s ? STEADY_HITS : FLASH_HITS;
     }
     wait[NT_NO_MODE] = UINT16_MAX;
-    for (size_t i = from; i < to; i++) {
+    for (uint32_t h = 0; h < hits; h++)
+        tracker->hits[kept] = tracker->hits[h], kept += wait[mode_of[tracker->hits[h]]] != 0;
+    hits = kept;
+    for (size_t i = from; i < to && any; i++) {
         if (__builtin_expect(wait[mode_of[i]]--, 1))
             continue;
-        if (mode_of[i] == NT_NO_MODE || hits == NT_HITS)
+        if (mode_of[i] == NT_NO_MODE || hits == NT_HITS || modes[mode_of[i]].count == modes[mode_of[i]].plotted)
             continue;
         nt_mode *mode = modes + mode_of[i];
         wait[mode_of[i]] = 0;
@@ -71,6 +81,8 @@ uint32_t measure_plots(nt_tracker *tracker, const nt_pulses *p, const nt_verdict
         V(mode->sum) += weight * offset_from(pulse, mode->centre);
         tracker->hits[hits++] = (uint32_t)i;
     }
+    for (int32_t m = 0; m < tracker->mode_count; m++)
+        modes[m].plotted = modes[m].count;
     return hits;
 }
 

@@ -43,24 +43,45 @@ static void note(nt_relative *relatives, int32_t *count, nt_relative found)
         relatives[furthest] = found;
 }
 
-int32_t nt_relatives(const nt_tracker *tracker, int32_t track, nt_relative *relatives)
+/* Lists the modes in the band of this one that are anywhere near it in RF or in bearing. Returns their number. */
+static size_t list_near(nt_tracker *tracker, const nt_mode *a)
+{
+    const nt_outlines *o = &tracker->outlines;
+    const float gate = 4 * tracker->tuning.gate, ratio = tracker->tuning.band_ratio;
+    const v4 centre = V(a->centre), flat = V(a->flat), own = V(a->slack) + V(a->typical);
+    uint8_t is_near[NT_MODES];
+    for (int32_t m = 0, count = tracker->mode_count; m < count; m++) {
+        float rf = most(fabsf(centre[RF] - o->centre[0][m]) - flat[RF] - o->flat[0][m], 0);
+        float bearing = most(fabsf(wrapped(centre[BEARING] - o->centre[1][m])) - flat[BEARING] - o->flat[1][m], 0);
+        is_near[m] = (centre[RF] <= ratio * o->centre[0][m]) & (ratio * centre[RF] >= o->centre[0][m]) &
+                     ((rf * rf < gate * (own[RF] + o->slack[0][m])) |
+                      (bearing * bearing < gate * (own[BEARING] + o->slack[1][m])));
+    }
+    return list_set(is_near, 0, (size_t)tracker->mode_count, tracker->rows);
+}
+
+static size_t list_own(nt_tracker *tracker, int32_t track, uint32_t *own)
+{
+    uint8_t is_own[NT_MODES];
+    for (int32_t m = 0, count = tracker->mode_count; m < count; m++)
+        is_own[m] = tracker->outlines.track[m] == track;
+    return list_set(is_own, 0, (size_t)tracker->mode_count, own);
+}
+
+int32_t nt_relatives(nt_tracker *tracker, int32_t track, nt_relative *relatives)
 {
     const nt_tuning *k = &tracker->tuning;
-    const nt_mode *end = tracker->modes + tracker->mode_count;
     int32_t count = 0, most_channels = 0;
-    for (const nt_mode *a = tracker->modes; a < end; a++) {
+    for (size_t m = 0, modes = list_own(tracker, track, tracker->followers); m < modes; m++) {
+        const nt_mode *a = tracker->modes + tracker->followers[m];
         int32_t channels = 0;
         if (a->track != track)
             continue;
-        for (const nt_mode *b = tracker->modes; b < end; b++) {
-            /* Most pairs fail here, on what lies in a mode's first bytes. */
-            v4 offset = positive(magnitude(offset_from(V(a->centre), b->centre)) - V(a->flat) - V(b->flat));
-            i4 near = offset * offset < 4 * k->gate * (V(a->slack) + V(b->slack) + V(a->typical));
-            if ((b->track < 0) | !(near[RF] | near[BEARING]))
+        for (size_t n = 0, near = list_near(tracker, a); n < near; n++) {
+            const nt_mode *b = tracker->modes + tracker->rows[n];
+            if (b->track < 0)
                 continue;
             float ratio = a->centre[RF] / b->centre[RF];
-            if (ratio > k->band_ratio || ratio * k->band_ratio < 1)
-                continue;
             v4 apart = separation(tracker, a, b);
             nt_relative found = {.track = b->track, .rf = apart[RF] < k->alike, .pd = apart[PD] < k->alike};
             found.bearing = apart[BEARING] < k->alike;
@@ -98,6 +119,10 @@ int32_t nt_relatives(const nt_tracker *tracker, int32_t track, nt_relative *rela
         double apart = fmin(fabs(own->steady_from - other->steady_until), fabs(other->steady_from - own->steady_until));
         relatives[i].steady_relay = own->steady_until > 0 && other->steady_until > 0 && apart < 2 * k->step_s;
         relatives[i].channels = most_channels;
+        for (nt_relative *at = relatives + i; at > relatives && at[-1].remoteness > at->remoteness; at--) {
+            nt_relative nearer = *at;
+            *at = at[-1], at[-1] = nearer;
+        }
     }
     return count;
 }

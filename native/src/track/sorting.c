@@ -1,4 +1,4 @@
-/* A stable sort of 32-bit keys: by insertion when they are few, else by radix. */
+/* A stable sort of 32-bit keys: by insertion when they are few, else by radix. And a list of set flags. */
 #include "track.h"
 
 enum { FEW = 48 };
@@ -47,4 +47,18 @@ void sort_keys(uint32_t *keys, uint32_t *rows, size_t count, uint32_t *spare)
         if (rows)
             memcpy(rows, from_rows, count * sizeof *rows);
     }
+}
+
+size_t list_set(const uint8_t *flags, size_t from, size_t to, uint32_t *rows)
+{
+    const uint64_t low = 0x7F7F7F7F7F7F7F7Fu;
+    size_t count = 0, i = from;
+    for (uint64_t eight; i + 8 <= to; i += 8) {
+        memcpy(&eight, flags + i, 8);
+        for (eight = eight ? (((eight & low) + low) | eight) & ~low : 0; eight; eight &= eight - 1)
+            rows[count++] = (uint32_t)i + (uint32_t)__builtin_ctzll(eight) / 8;
+    }
+    for (; i < to; i++)
+        rows[count] = (uint32_t)i, count += flags[i] != 0;
+    return count;
 }

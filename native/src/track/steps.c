@@ -27,9 +27,9 @@ static void learn_step(nt_tracker *tracker, int axis, const float *column, size_
         tracker->errors.step[axis] = step;
 }
 
-void nt_learn_steps(nt_tracker *tracker, const nt_pulses *pulses)
+void nt_learn_steps(nt_tracker *tracker, const nt_pulses *pulses, const float *doa)
 {
     learn_step(tracker, RF, pulses->rf, pulses->count);
     learn_step(tracker, PD, pulses->pd, pulses->count);
-    learn_step(tracker, BEARING, pulses->doa, pulses->count);
+    learn_step(tracker, BEARING, doa, pulses->count);
 }

@@ -75,7 +75,8 @@ class Examiner:
         is_timed = self._note_clock(rhythm, gated.labels, batch, is_proven=opinion.is_proven and not is_early)
         is_held = gated.shares >= (tuning.HELD if is_train else tuning.HELD_AMONG_OTHERS)
         needs_counts = is_counted or ((~library.timed[gated.labels] | (not is_timed)) & is_held).any()
-        roster.is_train[slot] = is_train
+        # What counts have been sharing out may be a piece of several trains, which for a while can pass for one.
+        roster.is_train[slot] = is_train and (not is_counted or roster.is_train[slot])
         if opinion.is_proven or (opinion.label != NO_LABEL and opinion.fit and not needs_counts):
             if opinion.confidence >= tuning.SURE or slot not in tracks.identity:
                 self._name(slot, opinion, sample, t)

@@ -1,0 +1,38 @@
+"""A batch's rows, owner by owner."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noctule.native import lib, pointer
+from noctule.tracking.tracks import SLOTS
+
+Rows = NDArray[np.int64]
+
+_SCANS = 4  # for one owner each, that cost as much as sorting the batch by all owners
+
+
+class Grouping:
+    """It is good for as long as `owner` does not change."""
+
+    def __init__(self, owner: NDArray[np.uint16]) -> None:
+        self._owner = owner
+        self._known: dict[int, Rows] = {}
+        self._sorted: tuple[Rows, NDArray[np.uint32]] | None = None
+
+    def rows(self, slot: int) -> Rows:
+        if (rows := self._known.get(slot)) is None:
+            if len(self._known) < _SCANS:
+                rows = (self._owner == slot).nonzero()[0]
+            else:
+                every, starts = self._sorted = self._sorted or self._sort()
+                rows = every[starts[slot] : starts[slot + 1]]
+            self._known[slot] = rows
+        return rows
+
+    def merge(self, into: int, gone: int) -> None:
+        self._known[into] = np.sort(np.concatenate([self.rows(into), self.rows(gone)]), kind="stable")
+
+    def _sort(self) -> tuple[Rows, NDArray[np.uint32]]:
+        rows, starts = np.empty(len(self._owner), np.int64), np.zeros(SLOTS + 2, np.uint32)
+        lib.nt_group(pointer(self._owner), len(rows), SLOTS, pointer(starts), pointer(rows))
+        return rows, starts
