@@ -110,7 +110,7 @@ class Pdws:
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Pdws":
         columns = {name: column[rows] for name, column in vars(self).items() if name in _COLUMNS and column is not None}
-        if isinstance(rows, slice) and rows.step is None:
+        if rows.step is None if isinstance(rows, slice) else isinstance(rows, np.ndarray) and rows.ndim == 1:
             return Pdws.unchecked(**columns, names=self.names)
         return Pdws(**columns, names=self.names)
 

@@ -187,35 +187,41 @@ void nt_follow(nt_chain *chains, int32_t count, const int64_t *toa, const int32_
 #define CHECK_EVERY 37u /* a prime, so that the checks do not keep step with a stagger */
 #define CHECK_FIRST 32u
 
-static const nt_step *step_at(const nt_step *steps, int64_t count, int64_t gap)
+/* How many of these rising edges the gap has reached. There is at least one. */
+static int64_t edges_reached(const int64_t *edges, int64_t count, size_t stride, int64_t gap)
 {
-    while (count > 1) {
-        int64_t half = count / 2;
-        steps += steps[half - 1].edge <= gap ? half : 0;
-        count -= half;
-    }
-    return steps;
+    int64_t first = 0;
+    for (int64_t half; (half = count / 2); count -= half)
+        first += edges[(size_t)(first + half - 1) * stride] <= gap ? half : 0;
+    return first + (edges[(size_t)first * stride] <= gap);
 }
 
-void nt_watch_gaps(nt_watch *watches, const int64_t *toa, const uint16_t *owner, int32_t pulses, float least)
+static void check_gap(nt_watch *watch, int64_t gap, int64_t echo)
+{
+    watch->checked++;
+    if (edges_reached(watch->fitting, watch->fitting_count, 1, gap) % 2)
+        return;
+    const nt_step *step = watch->steps + edges_reached(&watch->steps->edge, watch->count, sizeof *step / sizeof gap, gap);
+    watch->misfits++;
+    watch->near_misses += step->edge - gap <= echo || (step > watch->steps && gap - step[-1].edge <= echo);
+}
+
+void nt_watch_gaps(nt_watch *watches, nt_latest *latest, const int64_t *toa, const uint16_t *owner, int32_t pulses)
 {
     for (int32_t i = 0; i < pulses; i++) {
-        nt_watch *watch = watches + owner[i];
-        int64_t gap = elapsed((uint64_t)watch->last, (uint64_t)toa[i]);
-        int is_echo = (uint64_t)gap <= (uint64_t)watch->echo;
-        watch->last = is_echo ? watch->last : toa[i];
-        watch->row = i;
-        if (++watch->heard > CHECK_FIRST && watch->heard % CHECK_EVERY && watch->thorough <= 0)
+        nt_latest *own = latest + owner[i];
+        int64_t gap = elapsed((uint64_t)own->toa, (uint64_t)toa[i]);
+        int is_echo = (uint64_t)gap <= (uint64_t)own->echo;
+        own->toa = is_echo ? own->toa : toa[i], own->row = i;
+        if (__builtin_expect(++own->heard < own->check_at, 1))
             continue;
-        watch->thorough--;
-        if (watch->count && !is_echo && gap > 0 && gap <= watch->reach) {
-            watch->checked++;
-            const nt_step *step = step_at(watch->steps, watch->count, gap);
-            if (step->density * 1e-9f * (float)gap < least) {
-                watch->misfits++;
-                watch->near_misses += step->edge - gap <= watch->echo ||
-                                      (step > watch->steps && gap - step[-1].edge <= watch->echo);
-            }
-        }
+        nt_watch *watch = watches + owner[i];
+        if (watch->count && !is_echo && gap > 0 && gap <= watch->reach)
+            check_gap(watch, gap, own->echo);
+        watch->thorough -= watch->thorough > 0;
+        if (!watch->count)
+            own->check_at = UINT32_MAX;
+        else if (own->heard >= CHECK_FIRST && !watch->thorough)
+            own->check_at = (own->heard / CHECK_EVERY + 1) * CHECK_EVERY;
     }
 }

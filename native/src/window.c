@@ -29,3 +29,11 @@ size_t nt_first_outside(const int64_t *value, size_t from, size_t count, int64_t
         from++;
     return from;
 }
+
+size_t nt_select(const uint16_t *value, size_t count, const uint8_t *is_wanted, int64_t *rows)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        rows[found] = (int64_t)i, found += is_wanted[value[i]];
+    return found;
+}

@@ -1,5 +1,6 @@
 """The density of the gap from one pulse of a train to the next that is heard, missed pulses included."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -33,25 +34,28 @@ class Gaps:
 
     def __init__(self, edges: ArrayLike, mass: ArrayLike) -> None:
         self.edges, mass = np.asarray(edges, np.int64), np.asarray(mass, float)
-        widths = np.diff(self.edges)
+        widths = self.edges[1:] - self.edges[:-1]
         if not (len(widths) == len(mass) and mass.sum() > 0 and mass.min() >= 0 and widths.min() > 0):
             raise ValueError("a gap density is empty or out of order")
         self.mass: Floats = mass / mass.sum()
         self._density = np.concatenate([[0], self.mass / widths * 1e9, [0]])
-        self._below = np.append(0, self.mass.cumsum())
+        self._below, self._points = np.concatenate([[0], self.mass.cumsum()]), self.edges.astype(float)
+        self._quantiles: dict[float, float] = {}
 
     def density(self, gaps_ns: NDArray[Any]) -> Floats:
         """Per second, so that it compares with a pulse rate."""
         return self._density[self.edges.searchsorted(gaps_ns, "right")]
 
     def quantile(self, share: float) -> float:
-        return float(np.interp(share, self._below, self.edges))
+        if share not in self._quantiles:
+            self._quantiles[share] = float(np.interp(share, self._below, self._points))
+        return self._quantiles[share]
 
     def quantiles(self, shares: Floats) -> Floats:
-        return np.asarray(np.interp(shares, self._below, self.edges))
+        return np.asarray(np.interp(shares, self._below, self._points))
 
     def share_below(self, gaps_ns: Floats) -> Floats:
-        return np.asarray(np.interp(gaps_ns, self.edges, self._below))
+        return np.asarray(np.interp(gaps_ns, self._points, self._below))
 
     @cached_property
     def rate(self) -> float:
@@ -70,10 +74,19 @@ class Gaps:
     @cached_property
     def brief(self) -> "Gaps":
         """Nearly the same in far fewer steps, which a chain passes more quickly."""
-        return Gaps(*_coarsened(self.edges.astype(float), self.mass))
+        return Gaps(*_coarsened(self._points, self.mass))
 
     def fits(self, gaps_ns: Toas) -> NDArray[np.bool_]:
-        return np.asarray(self.density(gaps_ns) * gaps_ns >= LEAST_FIT * 1e9)
+        return np.asarray(self.fitting.searchsorted(gaps_ns, "right") & 1, bool)
+
+    @cached_property
+    def fitting(self) -> Toas:
+        """Gaps fit from the first of these edges up to the second, from the third up to the fourth, and so on."""
+        low = np.maximum(self.edges[:-1], np.ceil(LEAST_FIT * 1e9 / (self._density[1:-1] + 1e-30)))
+        any_fit = low < self.edges[1:]
+        low, high = low[any_fit].astype(np.int64), self.edges[1:][any_fit]
+        is_break = low[1:] > high[:-1]
+        return np.sort(np.concatenate([low[:1], low[1:][is_break], high[:-1][is_break], high[-1:], [1 << 62] * 2]))
 
     def blurred(self, share: float, relative: float = 0.0, ns: float = 0.0) -> "Gaps":
         """With this share of the gaps off by up to `relative` of their length and `ns` more, either way."""
@@ -100,7 +113,11 @@ class Gaps:
         low = np.floor(np.clip(np.asarray(low_ns, float), 0, MAX_GAP_NS - 1))
         high = np.maximum(np.ceil(np.minimum(high_ns, MAX_GAP_NS)), low + 1)
         height = np.asarray(weight) / (high - low)
-        edges, place = np.unique(np.append(low, high), return_inverse=True)
+        ends = np.concatenate([low, high])
+        order = ends.argsort(kind="stable")  # which is quick on the runs that they mostly come in
+        is_new = np.concatenate([[True], (ordered := ends[order])[1:] > ordered[:-1]])
+        edges, place = ordered[is_new], np.empty(len(ends), np.intp)
+        place[order] = is_new.cumsum() - 1
         covered = np.bincount(place, np.append(height > 0, -1.0 * (height > 0))).cumsum()[:-1] > 0
         density = np.bincount(place, np.append(height, -height)).cumsum()[:-1].clip(1e-30) * covered
         return Gaps(edges, density * np.diff(edges))
@@ -160,6 +177,8 @@ def within_flashes(gaps: Toas) -> NDArray[np.bool_]:
 
 def clock_step(gaps: Toas) -> int:
     """The ns that the analyzer's TOAs move by. A flawless train's own interval is not taken for it."""
+    if math.gcd(*gaps[-8:].tolist()) == 1:
+        return 1
     values = np.unique(gaps[-_STEP_GAPS:])
     step = int(np.gcd.reduce(values))
     return step if len(values) > 1 and values[0] != step and (np.diff(values) == step).any() else 1
@@ -174,7 +193,7 @@ def is_orderly(gaps: Toas, step_ns: int = 1, *, sharply: bool = False) -> bool:
     spans = (values[2 * reach :] - values[: -2 * reach])[:shorter] + step_ns
     rate = np.log(2) / median
     order = np.log((2 * reach - 0.5) / (len(values) * spans * rate)) + rate * values[reach:][:shorter]
-    return bool(order.mean() > (_SHARP_ORDER if sharply else _LEAST_ORDER) + 4 / len(values) ** 0.5)
+    return bool(order.sum() / len(order) > (_SHARP_ORDER if sharply else _LEAST_ORDER) + 4 / len(values) ** 0.5)
 
 
 def unevenness(gaps: Toas) -> float:
@@ -183,7 +202,9 @@ def unevenness(gaps: Toas) -> float:
     NaN where there are too few gaps to say.
     """
     spans = gaps[: len(gaps) // _RUN * _RUN].reshape(-1, _RUN).sum(axis=1, dtype=float)
-    return float(spans.var() * _RUN / spans.mean() ** 2) if len(spans) >= 20 and spans.mean() > 0 else np.nan
+    if len(spans) < 20 or not (total := float(spans.sum())) > 0:
+        return np.nan
+    return float(spans @ spans * len(spans) / total**2 - 1) * _RUN
 
 
 def seems_random(toa: Toas) -> bool:
@@ -201,12 +222,16 @@ def _coarsened(edges: Floats, mass: Floats) -> tuple[Floats, Floats]:
         return mass * np.log(mass / width + 1e-300)
 
     for turn in range(_JOINING_ROUNDS):
-        width, first = np.diff(edges), np.arange(turn % 2, len(mass) - 1, 2)
+        width, first, second = (
+            edges[1:] - edges[:-1],
+            slice(turn % 2, len(mass) - 1, 2),
+            slice(turn % 2 + 1, len(mass), 2),
+        )
         alone = worth(mass, width)
-        joined = worth(mass[first] + mass[first + 1], width[first] + width[first + 1])
+        joined = worth(mass[first] + mass[second], width[first] + width[second])
         keep = np.ones(len(edges), bool)
-        keep[first + 1] = alone[first] + alone[first + 1] - joined > _SMALL_LOSS
-        edges, mass = edges[keep], np.add.reduceat(mass, np.flatnonzero(keep[:-1]))
+        keep[second] = alone[first] + alone[second] - joined > _SMALL_LOSS
+        edges, mass = edges[keep], np.add.reduceat(mass, keep[:-1].nonzero()[0])
     return edges, mass
 
 

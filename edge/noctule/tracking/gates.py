@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.native import ffi, lib, pointer
+from noctule.native import ffi, lib, pointer, records
 from noctule.pdw import Pdws
 from noctule.tracking import constants
 from noctule.tracking.parameters import Parameters
@@ -13,27 +13,6 @@ from noctule.tracking.tracks import NOBODY, SLOTS, Slots, Tracks
 
 NO_MODE = lib.NT_NO_MODE
 TUNING = ffi.new("nt_tuning *", {name: getattr(constants, name.upper()) for name in dir(ffi.new("nt_tuning *"))})
-
-_CACHE_LINE = 64
-_FLOATS = {"float": "float32", "double": "float64"}
-
-
-def dtype_of(c_type: Any) -> np.dtype[Any]:
-    """The NumPy type with the layout of a C one."""
-    if c_type.kind == "array":
-        return np.dtype((dtype_of(c_type.item), c_type.length))
-    if c_type.kind != "struct":
-        return np.dtype(_FLOATS.get(c_type.cname) or c_type.cname.removesuffix("_t"))
-    names, fields = zip(*c_type.fields, strict=True)
-    formats, offsets = [dtype_of(field.type) for field in fields], [field.offset for field in fields]
-    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": ffi.sizeof(c_type)})
-
-
-def records(c_name: str, count: int) -> NDArray[Any]:
-    """Zeroed C structures, the first of which starts a cache line."""
-    dtype = dtype_of(ffi.typeof(c_name))
-    memory = np.zeros(count * dtype.itemsize + _CACHE_LINE, np.uint8)
-    return np.frombuffer(memory.data, dtype, count, -memory.ctypes.data % _CACHE_LINE)
 
 
 class Verdicts(NamedTuple):
@@ -50,8 +29,10 @@ class Verdicts(NamedTuple):
     def blank(bearing: NDArray[np.float32]) -> "Verdicts":
         mode, owner = np.full((2, len(bearing)), NO_MODE, np.uint16)
         level, lag = np.zeros((2, len(bearing)), np.uint8)
-        columns = mode, owner, bearing, level, lag
-        return Verdicts(*columns, ffi.new("nt_verdicts *", list(map(pointer, columns))))
+        columns: tuple[NDArray[Any], ...] = mode, owner, bearing, level, lag
+        return Verdicts(
+            mode, owner, bearing, level, lag, ffi.new("nt_verdicts *", [pointer(column) for column in columns])
+        )
 
 
 class Gates:

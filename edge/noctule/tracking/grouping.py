@@ -1,7 +1,7 @@
 """A batch's rows, owner by owner."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from noctule.native import lib, pointer
 from noctule.tracking.tracks import SLOTS
@@ -9,6 +9,18 @@ from noctule.tracking.tracks import SLOTS
 Rows = NDArray[np.int64]
 
 _SCANS = 4  # for one owner each, that cost as much as sorting the batch by all owners
+
+
+def flags_of(slots: ArrayLike) -> NDArray[np.bool_]:
+    flags = np.zeros(SLOTS, bool)
+    flags[np.asarray(slots, np.intp)] = True
+    return flags
+
+
+def select(values: NDArray[np.uint16], is_wanted: NDArray[np.bool_]) -> Rows:
+    """The rows whose value is flagged. There must be a flag for every value."""
+    rows = np.empty(len(values), np.int64)
+    return rows[: lib.nt_select(pointer(values), len(values), pointer(is_wanted.view(np.uint8)), pointer(rows))]
 
 
 class Grouping:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noctule.edw import Edw, Identity
-from noctule.native import ffi, lib, pointer
+from noctule.native import ffi, lib, pointer, records
 from noctule.tracking import constants as k
-from noctule.tracking.gates import Gates, records
+from noctule.tracking.gates import Gates
 from noctule.tracking.parameters import Parameters
 from noctule.tracking.tracks import NO_LABEL, SLOTS, Life, Slots, Tracks
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.native import ffi, lib, pointer
+from noctule.native import dtype_of, ffi, lib, pointer
 from noctule.pdw import Pdws
 from noctule.tracking import constants as k
-from noctule.tracking.gates import Gates, Verdicts, dtype_of
+from noctule.tracking.gates import Gates, Verdicts
 from noctule.tracking.tracks import NOBODY, SLOTS, Tracks
 
 _CLUSTER = dtype_of(ffi.typeof("nt_cluster"))
@@ -23,7 +23,7 @@ class Pool(NamedTuple):
     values: NDArray[np.float32]  # RF, PD, AMP, bearing and DOA
 
     def __len__(self) -> int:
-        return self.times.shape[1]
+        return self.times.size // 2
 
     def take(self, columns: slice | NDArray[np.intp]) -> "Pool":
         if isinstance(columns, slice):

@@ -38,18 +38,24 @@ typedef struct {
 void nt_follow(nt_chain *chains, int32_t count, const int64_t *toa, const int32_t *row, int32_t pulses,
                const float *likelihood, nt_link *links, int32_t room, uint64_t *scratch, int32_t *owner, float *density);
 
-/* Spot checks on one track's gaps. The caller sets the first five, and zeroes the counts before each batch. */
+/* Spot checks on one track's gaps. The caller sets the first six, and zeroes the counts before each batch. */
 typedef struct {
     const nt_step *steps;
-    int64_t count; /* of steps; 0 for a track that is not checked */
-    int64_t reach; /* ns: a longer gap is a pause, and says nothing */
-    int64_t echo;  /* ns: a pulse this soon after another may be its echo, and is passed over */
-    int64_t thorough; /* gaps still to be checked one after another, as those of a new name are */
-    int64_t last;  /* TOA */
-    int64_t row;   /* of its latest pulse */
-    uint32_t heard, checked, misfits, near_misses;
+    const int64_t *fitting; /* gaps fit from the first of these edges up to the second, from the third, and so on */
+    int64_t count;          /* of steps; 0 for a track that is not checked */
+    int64_t fitting_count;  /* above 0 */
+    int64_t reach;          /* ns: a longer gap is a pause, and says nothing */
+    int64_t thorough;       /* gaps still to be checked one after another, as those of a new name are */
+    uint32_t checked, misfits, near_misses;
 } nt_watch;
 
-/* Checks the first few gaps of each owner, and then one in every few. A gap is a misfit if its density times its length
- * is below `least`, and a near miss too if it is within `echo` of another step, as an echo whose parent was lost is. */
-void nt_watch_gaps(nt_watch *watches, const int64_t *toa, const uint16_t *owner, int32_t pulses, float least);
+/* What every pulse of a track touches. The caller sets `echo`, and zeroes the last two before each batch. */
+typedef struct {
+    int64_t toa, row;
+    int64_t echo; /* ns: a pulse this soon after another may be its echo, and is passed over */
+    uint32_t heard, check_at;
+} nt_latest;
+
+/* Checks the first few gaps of each owner, and then one in every few. A misfit is a near miss too if it is within
+ * `echo` of another step, as an echo whose parent was lost is. */
+void nt_watch_gaps(nt_watch *watches, nt_latest *latest, const int64_t *toa, const uint16_t *owner, int32_t pulses);

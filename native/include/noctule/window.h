@@ -3,6 +3,9 @@
 /* counts[value[i]] += 1 */
 void nt_tally(const uint16_t *value, size_t count, uint32_t *counts);
 
+/* Lists the rows whose value is flagged with a 1, and returns their number. `rows` has room for all. */
+size_t nt_select(const uint16_t *value, size_t count, const uint8_t *is_wanted, int64_t *rows);
+
 /* Sorts the rows by value: those of v are from rows[starts[v]] to before rows[starts[v + 1]]. `starts` comes as
  * `values` + 2 zeros. */
 void nt_group(const uint16_t *value, size_t count, uint32_t values, uint32_t *starts, int64_t *rows);

@@ -1,6 +1,5 @@
 """One batch of pulses while it is being settled, and the schedule of work that is not needed for every batch."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Protocol
 
@@ -11,12 +10,14 @@ from noctule.bundle.gaps import Toas, seems_random
 from noctule.bundle.table.footprints import Footprints
 from noctule.native import lib
 from noctule.pdw import Pdws
+from noctule.tracking.grouping import Grouping, select
 from noctule.tracking.naming import tuning
 from noctule.tracking.naming.library import Cells, Indices
-from noctule.tracking.tracks import NOBODY, SLOTS
+from noctule.tracking.tracks import NOBODY
 
 Owners = NDArray[np.uint16]
 
+_GATHERED = 6  # times as long as locating a whole batch takes, that a row picked from it does
 _COLUMNS = ("toa", "rf", "pd", "amp", "doa")
 
 
@@ -42,6 +43,7 @@ class Batch:
     ) -> None:
         self.pdws, self.owner, self.heard, self.t = pdws, owner, heard, t
         self.lag, self._footprints, self._history = lag, footprints, history
+        self._located = 0  # what locating rows one sample at a time has cost, in pulses of a whole batch
         self.earlier: list[tuple[int, Toas]] = []
 
     def claim_earlier(self, slot: int, pdws: Pdws) -> None:
@@ -58,7 +60,8 @@ class Batch:
         return seems_random(self.pdws.toa)
 
     def cells(self, rows: Indices) -> Cells:
-        if "_cells" in vars(self) or 4 * len(rows) > len(self.pdws) or len(self.pdws) < tuning.SAMPLE:
+        self._located += _GATHERED * (len(rows) + tuning.SAMPLE // 4)
+        if "_cells" in vars(self) or self._located > len(self.pdws):
             return self._cells.take(rows)
         return self._footprints.locate(self.pulses(rows))
 
@@ -71,20 +74,11 @@ class Batch:
 
     def rows_where(self, is_wanted: NDArray[np.bool_]) -> Indices:
         """The rows of the slots so flagged."""
-        return self.without_echoes(np.flatnonzero(is_wanted.take(self.owner)))
+        return self.without_echoes(select(self.owner, is_wanted))
 
-    def rows_of(self, slots: Indices) -> Iterator[tuple[int, Indices]]:
-        """Each of these slots, which are in order, with the rows of its pulses."""
-        if not len(slots):
-            return iter(())
-        wanted = np.zeros(SLOTS, bool)
-        wanted[slots] = True
-        rows = np.flatnonzero(wanted.take(self.owner))
-        owner = self.owner.take(rows)
-        if len(slots) > 1:
-            order = np.argsort(owner, kind="stable")
-            rows, owner = rows.take(order), owner.take(order)
-        return zip(slots.tolist(), np.split(rows, owner.searchsorted(slots[1:].astype(np.uint16))), strict=True)
+    def rows_of(self, slots: Indices) -> list[tuple[int, Indices]]:
+        """Each of these slots with the rows that it has now."""
+        return list(zip(slots.tolist(), map(Grouping(self.owner).rows, slots.tolist()), strict=True))
 
     def pulses(self, rows: Indices) -> Pdws:
         """With each one's owner as its `id`."""
@@ -97,14 +91,15 @@ class Batch:
     def sample(self, slot: int, rows: Indices | None = None) -> Pdws:
         """The track's latest pulses: these rows, by default all of its own, and earlier ones if they are few."""
         if rows is None:
-            rows = np.flatnonzero(self.owner == slot)
+            rows = (self.owner == slot).nonzero()[0]
         own = self.pulses(rows[-tuning.SAMPLE :])
         if len(own) >= tuning.HISTORY or not len(earlier := self._history.latest(slot)):
             return own
         toa, rf, pd, amp, doa = (
-            np.append(getattr(earlier, name)[len(own) - tuning.HISTORY :], getattr(own, name)) for name in _COLUMNS
+            np.concatenate([getattr(earlier, name)[len(own) - tuning.HISTORY :], getattr(own, name)])
+            for name in _COLUMNS
         )
-        return Pdws(toa, rf, pd, amp, doa, id=np.full(len(toa), slot))
+        return Pdws.unchecked(toa=toa, rf=rf, pd=pd, amp=amp, doa=doa, id=np.full(len(toa), slot, np.int64))
 
 
 def commonest(pdws: Pdws) -> list[int]:

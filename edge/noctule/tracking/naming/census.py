@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from noctule.bundle.gaps import Floats
 from noctule.pdw import Pdws
+from noctule.tracking.grouping import Grouping, select
 from noctule.tracking.naming import tuning
 from noctule.tracking.naming.batch import Backoff, Batch
 from noctule.tracking.naming.counting import sum_by, tally
@@ -51,7 +52,7 @@ class Census:
         rows = batch.rows_where(is_counted)
         cells = batch.cells(rows)
         self._unjudged_s += seconds
-        if not self._is_gated.take(cells).any():
+        if not len(select(cells, self._is_gated)):
             return
         slots = np.flatnonzero((self._counted_as != NO_LABEL) & (roster.standing == Standing.COUNTED))
         is_followed = np.zeros(len(self._allowed), bool)
@@ -73,7 +74,7 @@ class Census:
         if finding.present.any():
             self._name_trains(batch, heard[roster.is_train[heard]], finding)
             is_shared = is_counted & ~roster.is_train
-            if len(shared := np.flatnonzero(is_shared.take(batch.owner.take(rows)))):
+            if len(shared := select(batch.owner.take(rows), is_shared)):
                 self._share_out(batch, rows.take(shared), cells.take(shared), finding)
         if finding.hinted.any():
             self._keep_early(batch, rows, cells, finding)
@@ -139,16 +140,17 @@ class Census:
 
     def _share_out(self, batch: Batch, rows: Indices, cells: Cells, finding: Finding) -> None:
         f, owner = self._library.footprints, batch.owner.take(rows)
-        luck = np.asarray(np.arange(len(rows)) * _GOLDEN % 1, float)
+        luck = np.asarray(np.arange(len(rows)) * _GOLDEN, float)
+        luck -= np.floor(luck)
         label = self._draw(cells, luck, finding)
         # The tracker has kept most noise out of its tracks, so what noise there is lies among the pulses of none.
         loose = np.flatnonzero((owner == NOBODY) & (label != NO_LABEL))
         noise_share = finding.noise[cells[loose]] / tally(cells[loose], f.cells)[cells[loose]]
         label[loose[luck[loose] * 89 % 1 < noise_share]] = NO_LABEL
 
-        hosts = np.flatnonzero(tally(owner, SLOTS)[:NOBODY])
+        hosts, grouping = np.flatnonzero(tally(owner.compress(label != NO_LABEL), SLOTS)[:NOBODY]), Grouping(owner)
         for slot in hosts[self._counted_as[hosts] == NO_LABEL].tolist():
-            own = np.flatnonzero(owner == slot)
+            own = grouping.rows(slot)
             votes = np.bincount(label[own] + 1, minlength=2)[1:]
             if 2 * votes.sum() >= len(own):
                 is_pure = votes.max() >= tuning.PURE * votes.sum()

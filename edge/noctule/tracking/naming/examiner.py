@@ -1,5 +1,7 @@
 """Examines one track: is it a trained train, several, a stranger, or pulses whose timing says nothing?"""
 
+from functools import partial
+
 import numpy as np
 
 from noctule.pdw import Pdws
@@ -31,7 +33,9 @@ class Examiner:
         self._tracks.on_merge.append(self._merge)
 
     def due(self, slots: Indices) -> Indices:
-        return slots[self._due[slots] <= self.batches]
+        """Those that have waited longest first."""
+        slots = slots[self._due[slots] <= self.batches]
+        return slots[self._due[slots].argsort(kind="stable")] if len(slots) > 1 else slots
 
     def hasten(self, slot: int) -> None:
         self._due[slot] = self._looks[slot] = 0
@@ -42,7 +46,7 @@ class Examiner:
 
     def name_if_whole(self, slot: int, sample: Pdws, batch: Batch) -> bool:
         """Only if it is a trained train with most of its pulses, and so no piece that the tracker has yet to join."""
-        if not Rhythm(sample).is_one:
+        if not (rhythm := Rhythm(sample)).is_one:
             return False
         opinion = self._weigh(slot, sample)
         if not (opinion.is_proven and opinion.fit and opinion.fit.unbroken >= tuning.WHOLE):
@@ -52,13 +56,14 @@ class Examiner:
             is_beside = batch.heard[other] and roster.are_near(slot, other)
             if is_beside and units.kinship(sample, batch.sample(other), gaps) is units.Kinship.ONE:
                 return False
-        self._note_clock(Rhythm(sample), np.array([opinion.label]), batch, is_proven=True)
+        self._note_clock(rhythm, np.array([opinion.label]), batch, is_proven=True)
         self._name(slot, opinion, sample, batch.t)
         return True
 
     def identify(self, slot: int, sample: Pdws, batch: Batch) -> None:
         library, roster, tracks, t = self._library, self._roster, self._tracks, batch.t
         gated, rhythm = library.gated(sample), Rhythm(sample)
+        library.work.left -= 1
         is_counted = roster.standing[slot] == Standing.COUNTED and tracks.label[slot] != NO_LABEL
         is_early = len(rhythm) < tuning.ENOUGH_GAPS
         is_train = rhythm.is_one and (is_early or rhythm.is_orderly)
@@ -142,7 +147,7 @@ class Examiner:
 
     def _weigh(self, slot: int, sample: Pdws, incumbent: int = NO_LABEL) -> Opinion:
         step_ns = None if incumbent == NO_LABEL else int(self._roster.step_ns[slot])
-        scan_s, taken = self._history.scan_s(slot), self._roster.taken(slot)
+        scan_s, taken = self._history.scan_s(slot), partial(self._roster.taken, slot)
         return self._judge.weigh(sample, step_ns=step_ns, scan_s=scan_s, taken=taken, incumbent=incumbent)
 
     def _name(self, slot: int, opinion: Opinion, sample: Pdws, t: float) -> None:

@@ -1,6 +1,7 @@
 """What the bundle knows of each label, laid out for naming."""
 
-from functools import cached_property
+import math
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,14 @@ from noctule.bundle.labels import NOISE_LABELS
 from noctule.bundle.signatures import Level, Signature
 from noctule.engines.model import Model
 from noctule.pdw import Pdws
+from noctule.tracking.grouping import select
 from noctule.tracking.naming import tuning
+from noctule.tracking.ration import Ration
 
 Cells = NDArray[np.uint16]
 Indices = NDArray[np.intp]
+
+_REMEMBERED = 32  # samples, since each is asked about several times in a batch
 
 
 class _Levels:
@@ -32,10 +37,14 @@ class _Levels:
         return np.asarray(self._between.searchsorted(values))
 
     def offset(self, values: NDArray[np.float32]) -> float:
-        """How far the values as a whole lie from these levels, in standard deviations."""
+        """How far these sorted values as a whole lie from these levels, in standard deviations."""
+        cut, middle = tuning.CUT_SPREAD + len(values) ** -0.5, len(values) // 2
+        if len(self.centre) == 1:
+            return float((values.item(middle) - self.centre[0]) / math.hypot(self._drift[0], self.spread[0] * cut))
         near = self.nearest(values)
-        error = np.hypot(self._drift, self.spread * (tuning.CUT_SPREAD + len(values) ** -0.5))
-        return float(np.partition((values - self.centre[near]) / error[near], len(values) // 2)[len(values) // 2])
+        deviations = (values - self.centre[near]) / np.hypot(self._drift, self.spread * cut)[near]
+        deviations.partition(middle)
+        return float(deviations[middle])
 
 
 class Template:
@@ -70,20 +79,9 @@ class Gated(NamedTuple):
     """The labels in whose gates some pulses lie."""
 
     labels: Indices
-    mass: (
-        Floats  # a row for each cell that has pulses, a column for each label: its share there, or 0 outside its gates
-    )
+    mass: Floats  # a row for each cell with pulses, a column for each label: its share there, or 0 outside its gates
     row: Indices  # of each pulse
-
-    @property
-    def shares(self) -> Floats:
-        """Of the pulses, in each label's gates."""
-        return np.asarray(np.bincount(self.row) @ (self.mass > 0) / max(len(self.row), 1))
-
-    @property
-    def inside(self) -> NDArray[np.bool_]:
-        """Pulses by labels."""
-        return (self.mass > 0)[self.row]
+    shares: Floats  # of the pulses, in each label's gates
 
 
 class Library:
@@ -94,6 +92,12 @@ class Library:
         self.is_emitter = np.array([name not in NOISE_LABELS for name in model.labels])
         self.timed = np.array([bool(each and each.timed) for each in self._signatures]) & self.is_emitter
         self.is_gated, self.is_timed_cell = self.cells_of(self.is_emitter), self.cells_of(self.timed)
+        f = self.footprints
+        own = self.is_emitter[f.emitter]
+        self._cell, self._emitter = f.cell[own].astype(np.uint16), f.emitter[own]
+        self._mass = f.mass[own] + 0.1 / f.trained[self._emitter]
+        self.work = Ration(tuning.WORK_A_SECOND, tuning.SAVED_WORK)  # all that consult the library draw on it
+        self.gated = lru_cache(_REMEMBERED)(self._gated)
 
     def template(self, label: int, step_ns: int = 1) -> Template | None:
         if (signature := self._signatures[label]) is None:
@@ -101,6 +105,7 @@ class Library:
         key = label, 1 << (step_ns - 1).bit_length()  # few enough steps to keep them all
         if key not in self._templates:
             self._templates[key] = Template(signature, key[1])
+            self.work.left -= 3
         return self._templates[key]
 
     def gaps(self, label: int, step_ns: int = 1, *, crept: bool = False) -> Gaps:
@@ -121,29 +126,25 @@ class Library:
 
     def masses(self, label: int) -> Floats:
         """The label's share of pulses in every cell: above 0 inside its gates."""
-        f, mass = self.footprints, np.zeros(self.footprints.cells)
-        own = f.emitter == label
-        mass[f.cell[own]] = f.mass[own] + 0.1 / f.trained[label]
+        mass, own = np.zeros(self.footprints.cells), self._emitter == label
+        mass[self._cell[own]] = self._mass[own]
         return mass
 
-    def gated(self, pdws: Pdws) -> Gated:
-        f = self.footprints
-        cell = f.locate(pdws)
-        is_used = np.zeros(f.cells, bool)
-        is_used[cell] = True
-        used = np.flatnonzero(is_used)
-        entries = np.flatnonzero(is_used[f.cell] & self.is_emitter[f.emitter])
-        emitter = f.emitter[entries]
-        labels = np.flatnonzero(np.bincount(emitter))
+    def _gated(self, pdws: Pdws) -> Gated:
+        cell = self.footprints.locate(pdws).astype(np.intp)
+        pulses = np.bincount(cell, minlength=self.footprints.cells)
+        is_used = pulses > 0
+        used, entries = is_used.nonzero()[0], select(self._cell, is_used)
+        emitter, place = self._emitter[entries], np.empty(len(pulses), np.intp)
+        place[used] = np.arange(len(used))
+        labels = np.bincount(emitter).nonzero()[0]
         mass = np.zeros((len(used), len(labels)))
-        mass[used.searchsorted(f.cell[entries]), labels.searchsorted(emitter)] = (
-            f.mass[entries] + 0.1 / f.trained[emitter]
-        )
-        return Gated(labels, mass, used.searchsorted(cell))
+        mass[place[self._cell[entries]], labels.searchsorted(emitter)] = self._mass[entries]
+        return Gated(labels, mass, place[cell], pulses[used] @ np.sign(mass) / max(len(cell), 1))
 
 
 def likelihoods(mass: Floats) -> Floats:
     """Rows of several labels' masses, each against the row's mean. A row in no gate favours none."""
-    mean = mass.mean(axis=1, keepdims=True)
+    mean = mass.sum(axis=1, keepdims=True) / mass.shape[1]
     floor = np.where(mass > 0, *tuning.LIKELIHOOD_FLOORS)
-    return np.asarray(np.divide(mass, mean, out=np.ones_like(mass), where=mean > 0).clip(floor))
+    return np.asarray(np.maximum(np.divide(mass, mean, out=np.ones_like(mass), where=mean > 0), floor))

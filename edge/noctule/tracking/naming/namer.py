@@ -1,5 +1,6 @@
 """Decides, batch by batch, which tracks need a look, and in what order."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from noctule.bundle.gaps import Toas
 from noctule.engines.engine import Engine
 from noctule.engines.model import Model
 from noctule.pdw import Pdws
+from noctule.tracking.constants import STEP_S
+from noctule.tracking.grouping import flags_of, select
 from noctule.tracking.naming import tuning
 from noctule.tracking.naming.batch import Backoff, Batch, History, Owners
 from noctule.tracking.naming.census import Census
@@ -18,7 +21,7 @@ from noctule.tracking.naming.opinions import STRANGER, Judge, Opinion
 from noctule.tracking.naming.pools import Pools
 from noctule.tracking.naming.roster import Roster, Standing
 from noctule.tracking.naming.watch import Watch
-from noctule.tracking.tracks import NO_LABEL, NOBODY, SLOTS, Tracks
+from noctule.tracking.tracks import NO_LABEL, NOBODY, Life, Tracks
 
 
 class Namer:
@@ -54,12 +57,15 @@ class Namer:
         """
         roster, pools, watch = self._roster, self._pools, self._watch
         self._examiner.batches += 1
+        self._library.work.earn(t, unlimited=last)
+        pools.room = tuning.POOLS_A_SECOND * max(seconds, STEP_S)
         self._pool_suspects(pdws, owner)
         batch = Batch(pdws, owner, lag, watch.heard, t, self._library.footprints, self._history)
-        heard = np.flatnonzero(watch.heard[: self._tracks.used])
+        heard = watch.heard[: self._tracks.used].nonzero()[0]
         unnamed = heard[roster.standing[heard] != Standing.TIMED]
         pieces = self._examine(batch, unnamed, heard) if len(unnamed) else []
-        if (loose := int(watch.heard[NOBODY])) and (loose < tuning.SPARSE_LOOSE or self._backoff.is_due(loose)):
+        loose = watch.heard.item(NOBODY) if self._library.work.left > 0 else 0
+        if loose and (loose < tuning.SPARSE_LOOSE or self._backoff.is_due(loose)):
             self._search_loose(batch)
         if pools.pools:
             pools.settle(batch)
@@ -76,13 +82,14 @@ class Namer:
         """At a window's end, with the tracks heard in it."""
         due = self._examiner.due(slots)
         for slot in due[self._roster.standing[due] == Standing.TIMED].tolist() if len(due) else ():
-            self._examiner.review(slot, t)
+            if self._library.work.left > 0 or self._roster.in_doubt[slot]:
+                self._examiner.review(slot, t)
         self._roster.end_window(slots, t, last)
         self._pools.end_window(t)
 
     def _pool_suspects(self, pdws: Pdws, owner: Owners) -> None:
         for slot in self._watch.check(pdws.toa, owner, self._tracks.used).tolist():
-            if not self._pools.is_pooled[slot]:
+            if not self._pools.is_pooled[slot] and self._pools.has_room:
                 self._pools.join([slot])
 
     def _examine(self, batch: Batch, unnamed: Indices, heard: Indices) -> list[int]:
@@ -93,15 +100,17 @@ class Namer:
             return []
         slots = sorted(samples, key=lambda slot: -int(batch.heard[slot]))
         everyone = np.array(slots + heard[roster.standing[heard] == Standing.TIMED].tolist())
-        may_be = self._tracks.label[everyone, None] == np.arange(len(self._library.timed))
-        for row, slot in zip(may_be, slots, strict=False):
+        # A row for each label, and a column for each of everyone.
+        may_be = np.arange(len(self._library.timed))[:, None] == self._tracks.label[everyone]
+        for row, slot in zip(may_be.T, slots, strict=False):
             gated = self._library.gated(samples[slot])
             row[gated.labels[gated.shares >= tuning.HELD_AMONG_OTHERS]] = True
-        may_be &= self._library.timed
+        may_be &= self._library.timed[:, None]
         crowds = {}
-        for row, slot in zip(may_be, slots, strict=False):
+        for row, slot in zip(may_be.T, slots, strict=False):
             examiner.put_off(slot)
-            near = everyone[may_be[:, row].any(axis=1) & roster.are_near(slot, everyone)]
+            near = everyone[may_be[row].any(axis=0)]
+            near = near[roster.are_near(slot, near)]
             sizes = batch.heard[near]
             if pools.is_pooled[slot] or roster.standing[slot] == Standing.TIMED:
                 continue
@@ -114,44 +123,58 @@ class Namer:
             is_named = roster.standing[near] == Standing.TIMED
             for named in near[is_named & (tuning.CALM_SHARE * batch.heard[near] < batch.heard[slot])].tolist():
                 pools.try_out([named], batch.t)
-            is_open = may_be[slots.index(slot)].copy()
+            is_open = may_be[:, slots.index(slot)].copy()
             is_open[self._tracks.label[near[is_named]]] = False
             if is_open.any() and slot not in searched and roster.standing[slot] != Standing.TIMED:
                 searched.update(near.tolist())
-                rows = batch.rows_where(np.isin(np.arange(SLOTS), near[~is_named]))
+                rows = batch.rows_where(flags_of(near[~is_named]))
                 examiner.search(batch.pulses(rows[-tuning.SAMPLE :]), batch)
         if (roster.standing[slots] == Standing.TIMED).any():
             self._pool_suspects(batch.pdws, batch.owner)
         return list(crowds)
 
-    def _samples(self, batch: Batch, slots: Indices) -> dict[int, Pdws]:
-        """The latest pulses of those of these tracks that have enough, with some in a gate."""
+    def _gated_tracks(self, batch: Batch, slots: Indices) -> Indices:
+        """Those of these tracks that have enough pulses, with some in a gate. The other new ones are strangers."""
         roster, tracks, is_gated = self._roster, self._tracks, self._library.is_gated
-        if not len(slots):
-            return {}
         is_worth = (tracks.total[slots] + batch.heard[slots] >= tuning.LEAST_PULSES) & ~self._pools.is_pooled[slots]
-        if (is_outside := is_worth & (roster.standing[slots] == Standing.OUTSIDE)).any():
-            is_worth[is_outside] = is_gated[batch.cells(self._watch.row[slots[is_outside]])]
-        samples = {}
-        for slot, rows in batch.rows_of(slots[is_worth]):
-            if is_gated.take(batch.cells(rows[-tuning.SAMPLE :])).any():
-                samples[slot] = batch.sample(slot, rows)
-            elif roster.standing[slot] == Standing.NEW:
+        slots = slots[is_worth]
+        has_gated = is_gated[batch.cells(self._watch.row[slots])]  # its latest pulse mostly settles it
+        is_unsure = ~has_gated & (roster.standing[slots] != Standing.OUTSIDE)
+        if np.count_nonzero(is_unsure):
+            is_wanted = flags_of(slots[is_unsure])
+            rows = select(batch.owner, is_wanted)
+            is_wanted[batch.owner[rows[select(batch.cells(rows), is_gated)]]] = False
+            has_gated |= is_unsure & ~is_wanted[slots]
+            for slot in slots[~has_gated & (roster.standing[slots] == Standing.NEW)].tolist():
                 roster.name(slot, STRANGER, Standing.OUTSIDE, batch.t)
-        return samples
+        return slots[has_gated]
+
+    def _samples(self, batch: Batch, slots: Indices) -> dict[int, Pdws]:
+        """The latest pulses of as many of these tracks as there is work left for. New ones among the rest are held."""
+        roster, work = self._roster, self._library.work
+        if not len(slots) or not len(slots := self._gated_tracks(batch, slots)):
+            return {}
+        if tuning.USUAL_WORK * len(slots) > work.left:
+            is_new = roster.standing[slots] == Standing.NEW
+            slots = np.concatenate([slots[is_new][np.argsort(self._tracks.born_at[slots[is_new]])], slots[~is_new]])
+            slots, rest = np.split(slots, [math.ceil(max(work.left, 0) / tuning.USUAL_WORK)])
+            roster.queued[rest] |= (roster.standing[rest] == Standing.NEW) & (self._tracks.life[rest] == Life.TENTATIVE)
+        roster.queued[slots] = False
+        work.left -= len(slots)
+        return {slot: batch.sample(slot, rows) for slot, rows in batch.rows_of(slots)}
 
     def _search_loose(self, batch: Batch) -> None:
         """Pulses of no track, inside gates, may be a named track's own, or a train that the tracker has not found."""
         library, pools = self._library, self._pools
-        rows = batch.without_echoes(np.flatnonzero(batch.owner == NOBODY))[-tuning.MOST_LOOSE :]
+        rows = batch.without_echoes((batch.owner == NOBODY).nonzero()[0])[-tuning.MOST_LOOSE :]
         cells = batch.cells(rows)
-        is_open = library.is_timed_cell.take(cells)
+        is_open = library.is_timed_cell.copy()
         for pool in pools.pools:
             pool.prepare(library, self._roster)
-            is_open &= ~pool.is_gated.take(cells)
-        if not is_open.any():
+            is_open &= ~pool.is_gated
+        if not len(rows := rows[select(cells, is_open)]):
             return
-        sample = batch.pulses(rows[is_open][-tuning.SAMPLE :])
+        sample = batch.pulses(rows[-tuning.SAMPLE :])
         if batch.heard[NOBODY] < tuning.SPARSE_LOOSE:  # so few must add up over several batches
             self._sparse.append(sample)
             if sum(map(len, self._sparse)) < tuning.LEAST_LOOSE or not self._backoff.is_due(len(sample)):

@@ -1,7 +1,7 @@
 """Whose train is this? The engine's per-pulse likelihoods, weighed together with RF, PD, timing and the beam."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -52,22 +52,24 @@ class Judge:
         *,
         step_ns: int | None = None,
         scan_s: float | None = None,
-        taken: Collection[int] = (),
+        taken: Callable[[Indices], Collection[int]] = lambda labels: (),
         incumbent: int = NO_LABEL,
     ) -> Opinion:
-        """Of one train's consecutive pulses. Other tracks have the labels `taken`; the `incumbent` may have drifted."""
+        """Of one train's consecutive pulses. `taken` picks other tracks' labels; the `incumbent` may have drifted."""
         pdws, labels = _in_known_modes(pdws, self._library.gated(pdws))
         if not len(labels):
             return STRANGER
         pdws = pdws[-tuning.HISTORY :]
         rhythm = Rhythm(pdws, step_ns)
         labels = self._shortlist(rhythm, labels)
-        own, placing = np.zeros((2, len(labels)))
+        self._library.work.left -= 1 + len(labels)
+        own, placing, rf, pd = np.zeros(len(labels)), np.zeros(len(labels)), np.sort(pdws.rf), np.sort(pdws.pd)
         fits: list[Fit | None] = [None] * len(labels)
+        others = taken(labels)
         for index, label in enumerate(labels.tolist()):
-            own[index] = tuning.SECOND_UNIT_NATS * (label in taken) + scan_nats(scan_s, self._library.scan_s(label))
+            own[index] = tuning.SECOND_UNIT_NATS * (label in others) + scan_nats(scan_s, self._library.scan_s(label))
             if template := self._library.template(label, rhythm.step_ns):
-                placing[index] = _offset_nats(template.rf.offset(pdws.rf)) + _offset_nats(template.pd.offset(pdws.pd))
+                placing[index] = _offset_nats(template.rf.offset(rf)) + _offset_nats(template.pd.offset(pd))
                 if self._library.timed[label] and rhythm.has_clock and (fit := rhythm.fit(template)).gaps:
                     fits[index] = fit
                     own[index] += _timing_nats(fit)
@@ -87,7 +89,10 @@ class Judge:
             or not (rhythm.has_clock and library.timed[labels].all())
         ):
             return labels
-        shares = np.array([library.gaps(label, rhythm.step_ns).fits(gaps).mean() for label in labels.tolist()])
+        shares = np.array(
+            [np.count_nonzero(library.gaps(label, rhythm.step_ns).fits(gaps)) for label in labels.tolist()]
+        )
+        shares = shares / len(gaps)
         return labels[shares > 0.25] if shares.max() >= 1 - tuning.STRAY_MISFITS else labels
 
     def choose(self, pdws: Pdws, labels: Indices, evidence: Floats) -> tuple[int, float]:
@@ -95,10 +100,12 @@ class Judge:
         if len(labels) == 1:
             return 0, 1.0
         sample = _drifted(pdws)
+        self._library.work.left -= 2
         total = evidence + self._nats(self._table_chances(sample, labels), labels)
         best = int(total.argmax())
         # In doubt, that is, unless the other evidence stands whatever an engine may say.
-        margin = np.diff(np.sort(evidence)[-2:])[0] + tuning.ENGINE_WEIGHT * math.log(tuning.ENGINE_FLOOR)
+        second, first = sorted(evidence.tolist())[-2:]
+        margin = first - second + tuning.ENGINE_WEIGHT * math.log(tuning.ENGINE_FLOOR)
         if self._engine is not None and _chance(margin) < tuning.SETTLED:
             with suppress(NoctuleError):  # it is starting, busy or broken: the table's word stands
                 total = evidence + self._nats(probabilities(self._engine.logits(sample)[:, labels]), labels)
@@ -123,23 +130,23 @@ class Judge:
 
 
 def _in_known_modes(pdws: Pdws, gated: Gated) -> tuple[Pdws, Indices]:
-    """The stretches that lie in the gates of the label that holds most pulses, and the labels that hold those."""
+    """The latest stretches in the gates of the label that holds most pulses, and the labels that hold those."""
     if not len(gated.labels):
         return pdws, gated.labels
-    inside = gated.inside
-    anchor = inside[:, inside.sum(axis=0).argmax()]
-    if not anchor.all():
-        near = min(_NEARBY, len(pdws))
-        kept = np.convolve(anchor, np.ones(near), "same") > np.convolve(np.ones(len(pdws)), np.ones(near), "same") / 2
-        if np.count_nonzero(kept) < max(min(tuning.LEAST_PULSES, len(pdws)), 0.6 * np.count_nonzero(anchor)):
-            return pdws, gated.labels[:0]
-        pdws, inside = pdws[kept], inside[kept]
-    return pdws, gated.labels[inside.mean(axis=0) >= tuning.HELD]
+    if gated.shares.max() >= 1:
+        return pdws, gated.labels[gated.shares >= tuning.HELD]
+    is_inside, near = gated.mass > 0, np.ones(min(_NEARBY, len(pdws)))
+    anchor = is_inside[:, gated.shares.argmax()][gated.row]
+    kept = (np.convolve(anchor - 0.5, near, "same") > 0).nonzero()[0]
+    if len(kept) < max(min(tuning.LEAST_PULSES, len(pdws)), 0.6 * np.count_nonzero(anchor)):
+        return pdws, gated.labels[:0]
+    pulses = np.bincount(gated.row[kept], minlength=len(is_inside)) @ is_inside
+    return pdws[kept[-tuning.HISTORY :]], gated.labels[pulses >= tuning.HELD * len(kept)]
 
 
 def _drifted(pdws: Pdws) -> Pdws:
     """The fixed sample that an engine judges."""
-    sample = pdws[np.linspace(0, len(pdws) - 1, tuning.ENGINE_PULSES).astype(np.intp)]
+    sample = pdws[np.arange(tuning.ENGINE_PULSES) * (len(pdws) - 1) // (tuning.ENGINE_PULSES - 1)]
     rf, pd = drift.allowance(np.column_stack([sample.rf, sample.pd]).astype(float)).T * _MOVES[:2] * tuning.USUAL_DRIFT
     doa = None if sample.doa is None else sample.doa + _MOVES[3] * drift.DOA_DEG
     pd = np.maximum(sample.pd + pd, sample.pd / 2)

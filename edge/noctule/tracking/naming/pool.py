@@ -48,7 +48,7 @@ class Pool:
         densities = [roster.own_gaps.get(slot) or roster.gaps(slot) for slot in self.members]
         mass = np.column_stack([library.masses(label) for label in labels])
         self._inside = mass > 0
-        self.is_gated = self._inside.any(axis=1)
+        self.is_gated = np.asarray(self._inside.any(axis=1))
         used = np.flatnonzero(self.is_gated)
         self._outside = len(used)
         self._row_of_cell = np.full(len(mass), self._outside, np.int32)
@@ -76,7 +76,7 @@ class Pool:
         assert self._chains
         cells = batch.cells(rows)
         row = self._row_of_cell.take(cells)
-        away = _long_runs(np.flatnonzero(row == self._outside), len(row)) if len(self.members) == 1 else rows[:0]
+        away = _long_runs((row == self._outside).nonzero()[0], len(row)) if len(self.members) == 1 else rows[:0]
         if len(away) and _is_one_train(batch, rows[away]):
             kept = np.delete(np.arange(len(rows)), away)  # it has left its gates
             rows, cells, row = rows[kept], cells[kept], row[kept]
@@ -84,7 +84,7 @@ class Pool:
         if self._row_of_slot is not None:
             row += self._row_of_slot.take(before)
         chain, density = self._chains.follow(toa, self._clutter_hz, self._likelihood, row)
-        count, untied = len(self.members), np.flatnonzero(density < self._least_tie.take(chain))
+        count, untied = len(self.members), (density < self._least_tie.take(chain)).nonzero()[0]
         if len(untied):
             starts = np.bincount(chain[untied], minlength=count)
             by_chance = starts > (1 - tuning.LEAST_TIED) * np.bincount(chain, minlength=count)[:count]
@@ -92,14 +92,14 @@ class Pool:
                 chain[np.append(by_chance, False).take(chain)] = count
         self._prefer_parents(batch, rows, before, chain)
         self._keep_echoes(batch, rows, before, chain)
-        after, left = self._owners.take(chain), np.flatnonzero(chain == count)
+        after, left = self._owners.take(chain), (chain == count).nonzero()[0]
         left = left.compress(~batch.is_echo(rows[left]))
         former = before[left]
         stays = ~self.is_own[former]
         is_strange = ~stays
         is_weak = ~(batch.pdws.amp[rows[left]] > batch.pdws.amp[rows[left - 1]] - tuning.ECHO_DB)
         # A member keeps what is in a mode that was never trained, and the odd pulse at the edge of its own flash.
-        for slot in np.intersect1d(former, self.members).tolist() if is_strange.any() else ():
+        for slot in sorted({*former[is_strange].tolist()}.intersection(self.members)):
             index, own = self.members.index(slot), np.flatnonzero(former == slot)
             tied = toa.compress(chain == index)
             is_clear = ~amid(toa[left[own]], tied, self._reach_ns[index])
@@ -115,22 +115,22 @@ class Pool:
     def _keep_echoes(self, batch: Batch, rows: Indices, before: Owners, chain: NDArray[np.int32]) -> None:
         """A train has room for only one of a pulse and an echo that the tracker has missed. The other goes with it."""
         pdws, count = batch.pdws, len(self.members)
-        left = np.flatnonzero(chain == count)
+        left = (chain == count).nonzero()[0]
         left = left[self.is_own[before[left]]]
         for side in (-1, 1) if len(left) else ():
-            other = (left + side).clip(0, len(rows) - 1)
-            first, second = rows[np.minimum(left, other)], rows[np.maximum(left, other)]
-            is_pair = (
-                (chain[left] == count)
-                & (pdws.toa[second] - pdws.toa[first] <= pdws.pd[first] + tuning.ECHO_NS)
-                & ~(pdws.amp[second] > pdws.amp[first] - tuning.ECHO_DB)
-                & (np.abs(pdws.rf[second] - pdws.rf[first]) <= 2 * allowance(pdws.rf[first, None].astype(float))[:, 0])
+            own = left[(chain[left] == count) & (left != (0 if side < 0 else len(rows) - 1))]
+            first, second = (rows[own - 1], rows[own]) if side < 0 else (rows[own], rows[own + 1])
+            is_pair = pdws.toa[second] - pdws.toa[first] <= pdws.pd[first] + tuning.ECHO_NS
+            if not np.count_nonzero(is_pair):
+                continue
+            is_pair &= ~(pdws.amp[second] > pdws.amp[first] - tuning.ECHO_DB) & (
+                np.abs(pdws.rf[second] - pdws.rf[first]) <= 2 * allowance(pdws.rf[first, None].astype(float))[:, 0]
             )
-            chain[left[is_pair]] = chain[other[is_pair]]
+            chain[own[is_pair]] = chain[own[is_pair] + side]
 
     def _prefer_parents(self, batch: Batch, rows: Indices, before: Owners, chain: NDArray[np.int32]) -> None:
         """What seemed an echo is a pulse of its own if it lies on a train, unless it has only displaced its parent."""
-        count, loose = len(self.members), np.flatnonzero(before == NOBODY)
+        count, loose = len(self.members), (before == NOBODY).nonzero()[0]
         if not len(echoes := loose[batch.is_echo(rows[loose]) & (chain[loose] < count)]):
             return
         parent_rows = rows[echoes] - batch.lag[rows[echoes]]

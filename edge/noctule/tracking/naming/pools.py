@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from noctule.bundle.gaps import Gaps
 from noctule.pdw import Pdws
+from noctule.tracking.grouping import Grouping, flags_of, select
 from noctule.tracking.naming import tuning, units
 from noctule.tracking.naming.batch import Batch, commonest
-from noctule.tracking.naming.counting import tally
 from noctule.tracking.naming.library import Indices, Library
 from noctule.tracking.naming.opinions import Judge, Opinion
 from noctule.tracking.naming.pool import Outcome, Pool
@@ -18,26 +18,28 @@ from noctule.tracking.naming.roster import Roster, Standing
 from noctule.tracking.naming.search import Found, Train, find_trains
 from noctule.tracking.tracks import NO_LABEL, NOBODY, SLOTS, Life
 
-_LOOSE, _NONE = 0xFFFE, 0xFFFF  # in place of a pool's number
-_FEW = 8  # pools, up to which a pass over the batch for each is quicker than sorting it
-
 
 class Pools:
     def __init__(self, library: Library, roster: Roster, judge: Judge) -> None:
         self._library, self._roster, self._judge, self._tracks = library, roster, judge, roster.tracks
         self.pools: list[Pool] = []
         self.is_pooled = np.zeros(SLOTS, bool)
+        self.room = np.inf  # pools that a batch has time for
         self.contested = 0  # pulses that have gone through chains
         self._calm = np.zeros(SLOTS, np.int64)  # batches in a row in which its pool has made no difference to a track
         self._rests_until = np.zeros(SLOTS)  # after that, it is not pooled on mere suspicion
         self._tracks.on_merge.append(self._replace)
         self._tracks.on_free.append(lambda slot: self._replace(None, slot))
 
+    @property
+    def has_room(self) -> bool:
+        return len(self.pools) < self.room
+
     def join(self, slots: Iterable[int]) -> None:
         """Put these in one pool, with all that share their gates and all that any of them is pooled with already."""
         tracks, slots = self._tracks, set(slots)
         hosts = {int(tracks.host[slot]) for slot in slots}
-        guests = np.flatnonzero(np.isin(tracks.host[: tracks.used], list(hosts)))
+        guests = flags_of(list(hosts))[tracks.host[: tracks.used]].nonzero()[0]
         slots |= hosts | set(guests[tracks.life[guests] != Life.ENDED].tolist())
         if not any(slots.issubset(pool.slots) for pool in self.pools):
             self._calm[[slot for slot in slots if not self.is_pooled[slot]]] = 0
@@ -46,9 +48,10 @@ class Pools:
     def try_out(self, slots: list[int], t: float, pooled_with: Collection[int] = ()) -> bool:
         """Pool these named tracks, since some pulses nearby may be theirs. False if that has lately been in vain."""
         slots = [slot for slot in slots if self._rests_until[slot] <= t and slot not in pooled_with]
-        if slots:
-            self.join([*slots, *pooled_with])
-        return bool(slots)
+        if not slots or not (self.has_room or pooled_with):
+            return False
+        self.join([*slots, *pooled_with])
+        return True
 
     def adopt(self, found: Found, batch: Batch, busy: Collection[int] = ()) -> None:
         """Give each train a track, and pool it with its rivals and the `busy` tracks, which have trains already."""
@@ -91,11 +94,12 @@ class Pools:
                 elif pool in self.pools:
                     outcomes[pool] = outcome = pool.settle(batch, rows)
                     left = len(outcome.left)
-                    if rounds_left and left >= tuning.LEAST_PULSES and pool.backoff.is_due(left):
+                    may_grow = rounds_left and self._library.work.left > 0
+                    if may_grow and left >= tuning.LEAST_PULSES and pool.backoff.is_due(left):
                         self._grow(pool, outcome, batch)
         pieces = [slot for pool in self.pools if pool in outcomes for slot in self._enter(pool, outcomes[pool], batch)]
         if pieces:  # what they have left is noise
-            batch.owner[np.isin(batch.owner, pieces)] = NOBODY
+            batch.owner[select(batch.owner, flags_of(pieces))] = NOBODY
 
     def end_window(self, t: float) -> None:
         """Guests that have fallen silent leave their pools, and so do tracks whose pulses nothing contests."""
@@ -126,40 +130,40 @@ class Pools:
 
     def _rows(self, batch: Batch, pools: list[Pool]) -> list[Indices]:
         """Each pool's own pulses, with the loose ones in its gates. Several pools may be offered the same."""
-        of_slot = np.where(self._roster.is_loose() & ~self.is_pooled, np.uint16(_LOOSE), np.uint16(_NONE))
+        is_loose, is_gated = self._roster.is_loose() & ~self.is_pooled, np.zeros(self._library.footprints.cells, bool)
+        is_wanted, number_of = is_loose.copy(), np.full(SLOTS, len(pools), np.uint16)
         for number, pool in enumerate(pools):
             pool.prepare(self._library, self._roster)
-            of_slot[pool.slots] = number
-        number_of = of_slot.take(batch.owner)
-        loose = np.flatnonzero(number_of == _LOOSE)
+            is_wanted[pool.slots], number_of[pool.slots] = True, number
+            is_gated |= pool.is_gated
+        rows = select(batch.owner, is_wanted)
+        by_pool = Grouping(number_of.take(batch.owner.take(rows)))
+        loose = rows.take(by_pool.rows(len(pools)))
         cells = batch.cells(loose)
-        if len(pools) <= _FEW:
-            own = [np.flatnonzero(number_of == number) for number in range(len(pools))]
-        else:
-            rows = np.flatnonzero(number_of < _LOOSE)
-            numbers = number_of.take(rows)
-            ends = np.bincount(numbers, minlength=len(pools)).cumsum()
-            own = np.split(rows[np.argsort(numbers, kind="stable")], ends[:-1])
-        offered = (loose.compress(pool.is_gated.take(cells)) for pool in pools)
-        return [
-            np.sort(np.append(one, other), kind="stable") if len(other) else one
-            for one, other in zip(own, offered, strict=True)
-        ]
+        loose, cells = loose.take(gated := select(cells, is_gated)), cells.take(gated)
+        parts = ((rows.take(by_pool.rows(n)), loose.take(select(cells, pool.is_gated))) for n, pool in enumerate(pools))
+        return [np.sort(np.concatenate(both), kind="stable") if len(both[1]) else both[0] for both in parts]
 
     def _enter(self, pool: Pool, outcome: Outcome, batch: Batch) -> list[int]:
         """Write the new owners. Returns the nameless tracks that lost most of their pulses, being only pieces."""
         tracks, (rows, before, after, *_) = self._tracks, outcome
         self.contested += len(rows)
         is_moved = before != after
-        lost, gained = (tally(owners.compress(is_moved), SLOTS) for owners in (before, after))
-        loose = np.flatnonzero(~pool.is_own.take(before))
+        moved = is_moved.nonzero()[0]
+        lost, gained = (np.bincount(owners[moved], minlength=SLOTS) for owners in (before, after))
+        loose = select(before, ~pool.is_own)
         spurned, taken = loose[~is_moved[loose]], loose[is_moved[loose]]
         after[spurned], batch.lag[rows[taken]] = batch.owner[rows[spurned]], 0  # another pool may have taken those
         batch.owner[rows] = after
-        is_calm = (lost + gained)[pool.slots] <= tuning.CALM_SHARE * batch.heard[pool.slots] + tuning.CALM_PULSES
-        self._calm[pool.slots] = (self._calm[pool.slots] + 1) * is_calm
+        slots = np.array(pool.slots)
+        shed = np.bincount(before[moved[after[moved] == NOBODY]], minlength=SLOTS)[slots]
+        is_calm = (
+            lost[slots] - (1 - tuning.SHED_WEIGHT) * shed + gained[slots]
+            <= tuning.CALM_SHARE * batch.heard[slots] + tuning.CALM_PULSES
+        )
+        self._calm[slots] = (self._calm[slots] + 1) * is_calm
         pieces_of = []
-        pieces = np.flatnonzero(lost[: tracks.used] >= tuning.LEAST_PULSES)
+        pieces = (lost[: tracks.used] >= tuning.LEAST_PULSES).nonzero()[0]
         for slot in pieces[(tracks.label[pieces] == NO_LABEL) & (pieces != pool.stranger)].tolist():
             takers = np.bincount(after[before == slot], minlength=SLOTS)[pool.members]
             heir = pool.members[takers.argmax()]
@@ -173,6 +177,7 @@ class Pools:
         roster, tracks = self._roster, self._tracks
         left, is_strange = outcome.rows[outcome.left][-tuning.SAMPLE :], outcome.is_strange[-tuning.SAMPLE :]
         strange = batch.pulses(left[is_strange])
+        self._library.work.left -= 2
         host = int(tracks.host[commonest(strange)[0]]) if len(strange) else pool.slots[0]
         if self.try_out(roster.neighbours(strange, host, batch), batch.t, pool.slots):
             return

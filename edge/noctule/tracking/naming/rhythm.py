@@ -1,15 +1,22 @@
 """A sample's timing: what kind it is, and how well it fits a label's."""
 
+import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.bundle.gaps import LEAST_FIT, Gaps, Toas, clock_step, is_orderly, unevenness, within_flashes
+from noctule.bundle.gaps import LEAST_FIT, Floats, Gaps, Toas, clock_step, is_orderly, unevenness, within_flashes
 from noctule.pdw import Pdws
 from noctule.tracking.naming import tuning
 from noctule.tracking.naming.library import Template
+
+_MISFIT = math.log(LEAST_FIT)
+_COMMONER = np.linspace(0.05, 0.75, 15)  # quantiles of a label's gaps, among which its commonest lies
+# Times a gap: the ends of a jitter's window, and two spans of a few drifts that show whether the density is sharp.
+_AROUND = 1 + np.array([-tuning.JITTER_WINDOW, tuning.JITTER_WINDOW, *(tuning.PRI_DRIFT * np.array([-6, -2, 2, 6]))])
 
 
 class Fit(NamedTuple):
@@ -29,11 +36,11 @@ class Rhythm:
     """The gaps within flashes of some consecutive pulses."""
 
     def __init__(self, pdws: Pdws, step_ns: int | None = None) -> None:
-        gaps = np.diff(pdws.toa)
+        gaps, pd = pdws.toa[1:] - pdws.toa[:-1], pdws.pd[:-1]
         near = within_flashes(gaps)
-        self.gaps, self._pd = gaps[near], pdws.pd[:-1][near]
+        self.gaps, self._pd = (gaps, pd) if np.count_nonzero(near) == len(near) else (gaps[near], pd[near])
         self._step_ns = step_ns
-        self.rate = 1e9 / max(float(self.gaps.mean()), 1) if len(self.gaps) else 1.0
+        self.rate = 1e9 / max(int(self.gaps.sum()) / len(self.gaps), 1) if len(self.gaps) else 1.0
 
     def __len__(self) -> int:
         return len(self.gaps)
@@ -47,7 +54,7 @@ class Rhythm:
         return np.sort(self.gaps)
 
     def _quantile(self, share: float) -> int:
-        return int(self._sorted[int(share * len(self))])
+        return int(self._sorted.item(int(share * len(self.gaps))))
 
     @cached_property
     def has_clock(self) -> bool:
@@ -55,7 +62,7 @@ class Rhythm:
         if not len(self):
             return True
         longer = self._quantile(0.75)
-        return self._quantile(0.1) >= 0 and longer >= 4 * self.step_ns and bool((self.gaps != self._pd).any())
+        return self._quantile(0.1) >= 0 and longer >= 4 * self.step_ns and bool(np.count_nonzero(self.gaps != self._pd))
 
     @cached_property
     def is_one(self) -> bool:
@@ -75,24 +82,32 @@ class Rhythm:
 
     def fit(self, template: Template) -> Fit:
         """Each gap is held against the mode that the width of the pulse before it shows."""
-        mode = template.pd.mode[template.pd.nearest(self._pd)]
-        fits, says, density = np.zeros(len(self), bool), np.zeros(len(self), bool), np.zeros(len(self))
-        unbroken, unlike = 0, 0.0
-        for number in np.flatnonzero(np.bincount(mode)).tolist():
-            if trained := template.by_mode[number]:
-                own = mode == number
-                density[own] = trained.density(self.gaps[own])
-                fits[own], says[own] = _fitting(self.gaps[own], trained, self.step_ns)
-                unlike += _unlike(self.gaps[own & fits], trained) if self.step_ns * 1000 < 1e9 / trained.rate else 0
-                unbroken += int(np.count_nonzero(self.gaps[own] <= tuning.TOO_SLOW * trained.quantile(0.5)))
-        if not (count := int(np.count_nonzero(says))):
+        count = fitted = unbroken = 0
+        sharpness = proof = unlike = 0.0
+        for trained, gaps, ordered in self._by_mode(template):
+            fits, says = _fitting(gaps, ordered, trained, self.step_ns)
+            kept = gaps[fits]
+            density, misfits = trained.density(kept), says - len(kept)
+            count, fitted = count + says, fitted + len(kept)
+            sharpness += float(np.log(density * kept / 1e9 + LEAST_FIT).sum()) + misfits * _MISFIT
+            proof += float(np.log(density / self.rate + LEAST_FIT).sum()) + misfits * _MISFIT + says
+            unlike += _unlike(kept, trained) if self.step_ns * 1000 < 1e9 / trained.rate else 0
+            unbroken += int(ordered.searchsorted(int(tuning.TOO_SLOW * trained.quantile(0.5)), "right"))
+        if not count:
             return Fit(0, 0.0, 0.0, 0.0, 0.0, 0.0)
-        density = (density * fits)[says]
-        sharpness = np.log(density * self.gaps[says] / 1e9 + LEAST_FIT).mean()
-        proof = (np.log(density / self.rate + LEAST_FIT) + 1).sum()
-        return Fit(
-            count, 1 - np.count_nonzero(fits) / count, float(sharpness), float(proof), unbroken / len(self), unlike
-        )
+        return Fit(count, 1 - fitted / count, sharpness / count, proof, unbroken / len(self), unlike)
+
+    def _by_mode(self, template: Template) -> Iterator[tuple[Gaps, Toas, Toas]]:
+        """Each timed mode's density, with its gaps as they came and sorted."""
+        if len(template.by_mode) == 1:
+            if trained := template.by_mode[0]:
+                yield trained, self.gaps, self._sorted
+            return
+        mode = template.pd.mode[template.pd.nearest(self._pd)]
+        for number in np.bincount(mode).nonzero()[0].tolist():
+            if trained := template.by_mode[number]:
+                gaps = self.gaps[mode == number]
+                yield trained, gaps, np.sort(gaps)
 
 
 def amid(toa: Toas, train: Toas, reach_ns: float) -> NDArray[np.bool_]:
@@ -104,22 +119,22 @@ def amid(toa: Toas, train: Toas, reach_ns: float) -> NDArray[np.bool_]:
     return np.asarray((after == near) & (train[near] - train[near - 1] <= reach_ns))
 
 
-def _fitting(gaps: Toas, trained: Gaps, step_ns: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Which gaps fit, and which say anything. Some patterns contradict a label though each gap is possible."""
-    fits = trained.fits(gaps)
-    says = fits | (gaps <= tuning.REACH * 1e9 / trained.rate)
-    if len(gaps) >= tuning.LEAST_PULSES and (fits.mean() > 0.25 or not says.all()):
-        ordered = np.sort(gaps)
-        short, median = ordered[len(gaps) // 10], ordered[len(gaps) // 2]
+def _fitting(gaps: Toas, ordered: Toas, trained: Gaps, step_ns: int) -> tuple[NDArray[np.bool_], int]:
+    """Which gaps fit, and how many say anything. Some patterns contradict a label though each gap is possible."""
+    fits, count = trained.fits(gaps), len(gaps)
+    says = fits | (gaps <= int(tuning.REACH * 1e9 / trained.rate))
+    saying = int(np.count_nonzero(says))
+    if count >= tuning.LEAST_PULSES and (np.count_nonzero(fits) > count / 4 or saying < count):
+        short, median = ordered.item(count // 10), ordered.item(count // 2)
         if median < tuning.TOO_SLOW * short and short > tuning.TOO_SLOW * trained.quantile(0.7):
-            return np.zeros_like(fits), np.ones_like(says)
-        if len(gaps) >= tuning.ENOUGH_GAPS:
-            value = ordered[len(gaps) // 3]
+            return np.zeros_like(fits), count
+        if count >= tuning.ENOUGH_GAPS:
+            value = ordered.item(count // 3)
             width = 2 * tuning.PRI_DRIFT + step_ns / max(value, 1)
-            common = np.abs(gaps - value) <= width * value
-            if common.mean() >= tuning.DOMINANT and not _is_plausible(float(value), width, trained):
-                return fits & ~common, says | common
-    return fits, says
+            common = np.abs(gaps - value) <= int(width * value)
+            if np.count_nonzero(common) >= tuning.DOMINANT * count and not _is_plausible(value, width, trained):
+                return fits & ~common, int(np.count_nonzero(says | common))
+    return fits, saying
 
 
 def _unlike(gaps: Toas, trained: Gaps) -> float:
@@ -127,28 +142,33 @@ def _unlike(gaps: Toas, trained: Gaps) -> float:
     if len(gaps) < tuning.LEAST_PULSES:
         return 0.0
     middle = float(np.sort(gaps)[len(gaps) // 3])
-    window = middle * np.array([1 - tuning.JITTER_WINDOW, 1 + tuning.JITTER_WINDOW])
-    near = gaps[(gaps >= window[0]) & (gaps <= window[1])].astype(float)
-    low, high = trained.share_below(window)
-    ordered, drift = np.sort(near), tuning.PRI_DRIFT * middle
-    narrow, wide = (np.ptp(trained.share_below(middle + np.array([-by, by]) * drift)) for by in (2, 6))
-    spread = np.median(np.abs(near - ordered[len(near) // 2]))
-    # A dwell or a slide shows only some of its levels at a time.
-    if (
-        len(near) < tuning.LEAST_PULSES
-        or narrow > 0.6 * wide
-        or (spread > drift and np.median(np.abs(np.diff(near))) < 0.7 * spread)
-    ):
+    drift, window = tuning.PRI_DRIFT * middle, tuning.JITTER_WINDOW * middle
+    low, high, *around = trained.share_below(middle * _AROUND).tolist()
+    if around[2] - around[1] > 0.6 * (around[3] - around[0]):  # the label has a level here, and no jitter
         return 0.0
-    below = [(trained.share_below(ordered + shift) - low) / max(high - low, 1e-9) for shift in (-drift, drift)]
-    ranks = np.arange(len(near)) / len(near)
-    distance = max((below[0] - ranks).max(), (ranks + 1 / len(near) - below[1]).max())
-    return float(2 * min(len(near), tuning.JITTER_GAPS) * max(distance - tuning.JITTER_LEEWAY, 0) ** 2)
+    near = gaps[np.abs(gaps - middle) <= window].astype(float)
+    if (count := len(near)) < tuning.LEAST_PULSES:
+        return 0.0
+    ordered = np.sort(near)
+    spread = _median(np.abs(near - ordered[count // 2]))
+    # A dwell or a slide shows only some of its levels at a time.
+    if spread > drift and _median(np.abs(near[1:] - near[:-1])) < 0.7 * spread:
+        return 0.0
+    ranks, mass = np.arange(count) / count, max(high - low, 1e-9)
+    early, late = ((trained.share_below(ordered + shift) - low) / mass - ranks for shift in (-drift, drift))
+    distance = max(early.max(), 1 / count - late.min())
+    return float(2 * min(count, tuning.JITTER_GAPS) * max(distance - tuning.JITTER_LEEWAY, 0) ** 2)
+
+
+def _median(values: Floats) -> float:
+    """Sorts them."""
+    values.sort()
+    return float(values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2
 
 
 def _is_plausible(gap: float, width: float, trained: Gaps) -> bool:
     """Whether the label would dwell on this one gap, give or take `width` of it."""
-    values = np.append(trained.quantiles(np.linspace(0.05, 0.75, 15)), gap)
+    values = np.concatenate([trained.quantiles(_COMMONER), [gap]])
     mass = trained.share_below(values * (1 + width)) - trained.share_below(values * (1 - width))
     of_commonest, of_all = tuning.PLAUSIBLE
     return bool(mass[-1] >= max(of_commonest * mass.max(), of_all))

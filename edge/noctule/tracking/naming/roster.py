@@ -30,10 +30,10 @@ class Roster:
     def __init__(self, library: Library, tracks: Tracks, history: History) -> None:
         self.tracks, self._library, self._history = tracks, library, history
         self.standing = np.zeros(SLOTS, np.uint8)
-        # Why a track is not reported yet: its name is in doubt, it may be another track of its label over again, or
-        # counts may yet put a look-alike in its place.
-        self._holds = np.zeros((3, SLOTS), bool)
-        self.in_doubt, self._maybe_again, self.undecided = self._holds
+        # Why a track is not reported yet: its name is in doubt, it may be another track of its label over again,
+        # counts may yet put a look-alike in its place; or it waits its turn to be examined at all.
+        self._holds = np.zeros((4, SLOTS), bool)
+        self.in_doubt, self._maybe_again, self.undecided, self.queued = self._holds
         self.step_ns = np.ones(SLOTS, np.int64)  # of the clock, as its pulses show it
         self.crept = np.zeros(SLOTS, bool)  # its PRI has moved since it was named
         self.is_train = np.zeros(SLOTS, bool)  # its own timing shows one transmitter
@@ -53,8 +53,8 @@ class Roster:
 
     def bearers(self, label: int) -> list[int]:
         """The tracks that have a label, the latest heard first."""
-        slots = np.flatnonzero(self.tracks.label[: self.tracks.used] == label)
-        return [int(slot) for slot in slots[np.argsort(-self.tracks.heard_at[slots], kind="stable")]]
+        slots = (self.tracks.label[: self.tracks.used] == label).nonzero()[0].tolist()
+        return sorted(slots, key=lambda slot: -self.tracks.heard_at[slot])
 
     def has_other_beam(self, slot: int, label: int) -> bool:
         return scan_nats(self._history.scan_s(slot), self._library.scan_s(label)) <= min(tuning.SCAN_NATS)
@@ -91,11 +91,17 @@ class Roster:
             >= tuning.LEAST_LOOSE
         ]
 
-    def taken(self, slot: int) -> set[int]:
-        """The labels that tracks on air on other bearings have for sure."""
-        tracks, used = self.tracks, slice(self.tracks.used)
-        sure = (tracks.name_confidence[used] >= tuning.SETTLED) & (tracks.life[used] != Life.ENDED)
-        return set(tracks.label[used][sure & (self._bearing_between(slot, used) > tuning.SAME_BEARING_DEG)].tolist())
+    def taken(self, slot: int, labels: Indices) -> set[int]:
+        """Those of these labels that tracks on air on other bearings have for sure."""
+        tracks = self.tracks
+        return {
+            label
+            for label in labels.tolist()
+            for other in (tracks.label[: tracks.used] == label).nonzero()[0].tolist()
+            if tracks.name_confidence[other] >= tuning.SETTLED
+            and tracks.life[other] != Life.ENDED
+            and self._bearing_between(slot, other) > tuning.SAME_BEARING_DEG
+        }
 
     def name(self, slot: int, opinion: Opinion, standing: int, t: float, *, proven: bool = False) -> None:
         """A doubtful name waits. `proven` confirms a tentative track, unless another has its label."""
@@ -105,7 +111,7 @@ class Roster:
             self.own_gaps.pop(slot, None)
             self._named_at[slot] = t
         tracks.name(slot, label, opinion.confidence, opinion.like if label == NO_LABEL else NO_LABEL)
-        self.standing[slot] = standing
+        self.standing[slot], self.queued[slot] = standing, False
         if proven:
             self.prove(slot)
         if opinion.confidence >= tuning.SURE or standing == Standing.COUNTED:
@@ -172,6 +178,8 @@ class Roster:
                 if tracks.life[slot] == Life.TENTATIVE and self._is_first(slot):
                     tracks.life[slot] = Life.CONFIRMED
             self._proven.clear()
+        if np.count_nonzero(queued := self.queued[: tracks.used]):
+            queued &= t - tracks.heard_at[: tracks.used] < tuning.LONGEST_WAIT_S
         self._holds[:, : tracks.used].any(axis=0, out=tracks.waiting[: tracks.used])
 
     def _is_first(self, slot: int) -> bool:
@@ -250,6 +258,7 @@ class Roster:
         if not self.in_doubt[surest] or gone in tracks.identity:
             self.release(into)
         self._maybe_again[into] = False
+        self.queued[into] &= self.queued[gone]
         self.gateless[into] &= self.gateless[gone] or tracks.host[into] not in (into, gone)
         if gone in self._proven:
             self._proven.add(into)

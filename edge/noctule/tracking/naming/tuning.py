@@ -61,6 +61,13 @@ OTHER_PATHS_NATS = 0.25  # a pulse, for the other ways to share out jittered tra
 MOST_CHAINS = 64  # labels tried at once
 PEELINGS = 4  # rounds of taking the proven trains out and searching the rest
 
+# ---- Rations. A unit of work is about 0.1 ms, as holding a train against one label takes; a name takes about ten
+WORK_A_SECOND = 400.0  # so that names come faster than a downlink can carry them, and take a twenty-fifth of a core
+SAVED_WORK = 2_500.0  # for 250 trained emitters that appear together. Other tracks wait their turn, unreported
+USUAL_WORK = 8.0  # that one look at a track takes
+PULSES_A_WORK = 1_000  # in a search for trains
+POOLS_A_SECOND = 120.0  # that are settled, at 0.3 ms each, past which no more are formed on mere suspicion
+
 # ---- Contested pulses
 SUSPECT_MISFITS = (2, 0.002)  # a named track is settled along its train from this many, and this share of those checked
 LIKELIHOOD_FLOORS = (0.05, 0.005)  # against its rivals' mean, inside a label's gates and outside: drift and fragments
@@ -71,6 +78,7 @@ CALM_SHARE = 0.0005  # of a track's pulses. A pool that moves no more than this 
 CALM_PULSES = 2  # and this many more,
 CALM_BATCHES = 3  # in this many batches in a row lets the track go,
 REST_S = 60.0  # and for this long only misfits bring it back
+SHED_WEIGHT = 0.25  # of a move to nobody: fewer of those than make a track a suspect are the chain's own errors
 PIECE = 0.6  # of a nameless track's pulses: if trained trains take so many, it was a piece of them
 WHOLE = 0.5  # of a train's gaps that must miss no pulse, for it to be named without looking for its other pieces
 NEAR_DEG = 12.0  # between tracks that may be pieces of one emitter, cut along its scatter in bearing

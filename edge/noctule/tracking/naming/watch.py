@@ -3,29 +3,23 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.bundle.gaps import LEAST_FIT, Gaps, Toas
-from noctule.native import ffi, lib, pointer
+from noctule.bundle.gaps import Gaps, Toas
+from noctule.native import ffi, lib, pointer, records
 from noctule.tracking.naming import tuning
 from noctule.tracking.naming.library import Indices
 from noctule.tracking.naming.roster import Roster, Standing
 from noctule.tracking.tracks import NOBODY, SLOTS
 
-_COUNTS = ("heard", "checked", "misfits", "near_misses")
-_WATCH = np.dtype(
-    [("steps", np.uintp), *((name, np.int64) for name in ("count", "reach", "echo", "thorough", "last", "row"))]
-    + [(name, np.uint32) for name in _COUNTS],
-    align=True,
-)
-
 
 class Watch:
     def __init__(self, roster: Roster) -> None:
-        self._roster, self._table = roster, np.zeros(SLOTS, _WATCH)
-        self._c = ffi.from_buffer("nt_watch[]", self._table)
+        self._roster, table, latest = roster, records("nt_watch", SLOTS), records("nt_latest", SLOTS)
+        self._c, self._c_latest = ffi.from_buffer("nt_watch[]", table), ffi.from_buffer("nt_latest[]", latest)
         self._gaps: dict[int, Gaps] = {}  # keeps the steps alive
-        self.heard = self._table["heard"]  # pulses of each slot in the latest batch,
-        self.row = self._table["row"]  # and the row of the last of them
-        self._checked, self._misfits, self._near = (self._table[name] for name in _COUNTS[1:])
+        self.heard = latest["heard"]  # pulses of each slot in the latest batch,
+        self.row = latest["row"]  # and the row of the last of them
+        self._checked, self._misfits, self._near = table["checked"], table["misfits"], table["near_misses"]
+        self._counts = self.heard, latest["check_at"], self._checked, self._misfits, self._near
         roster.on_change.append(self._follow)
 
     def _follow(self, slot: int) -> None:
@@ -34,18 +28,23 @@ class Watch:
             watch.thorough = 0 if slot in self._gaps else tuning.SAMPLE
             self._gaps[slot] = gaps = self._roster.gaps(slot)
             watch.steps, watch.count = ffi.from_buffer("nt_step[]", gaps.steps), len(gaps.steps)
-            watch.reach, watch.echo = int(tuning.REACH * 1e9 / gaps.rate), int(tuning.ECHO_SHARE * 1e9 / gaps.rate)
+            watch.fitting, watch.fitting_count = pointer(gaps.fitting), len(gaps.fitting)
+            watch.reach = int(tuning.REACH * 1e9 / gaps.rate)
+            self._c_latest[slot].echo = int(tuning.ECHO_SHARE * 1e9 / gaps.rate)
         elif self._gaps.pop(slot, None):
             watch.count = 0
 
     def check(self, toa: Toas, owner: NDArray[np.uint16], used: int) -> Indices:
-        """The slots, all below `used`, whose gaps misfit too often."""
-        self.heard[:used] = self._checked[:used] = self._misfits[:used] = self._near[:used] = self.heard[NOBODY] = 0
-        lib.nt_watch_gaps(self._c, pointer(toa), pointer(owner), len(owner), LEAST_FIT)
+        """The slots, all below `used`, whose gaps misfit too often: the worst first."""
+        for counts in self._counts:
+            counts[:used] = 0
+        self.heard[NOBODY] = 0
+        lib.nt_watch_gaps(self._c, self._c_latest, pointer(toa), pointer(owner), len(owner))
         least, share = tuning.SUSPECT_MISFITS
-        suspects = np.flatnonzero(self._misfits[:used] >= least)
+        suspects = (self._misfits[:used] >= least).nonzero()[0]
         if not len(suspects):
             return suspects
         checked, misfits, near = (column[suspects] for column in (self._checked, self._misfits, self._near))
         is_noisy, is_off = misfits - near >= np.maximum(least, share * checked), near > tuning.STRAY_MISFITS * checked
-        return suspects.compress(is_noisy | is_off)
+        order = (checked / misfits).argsort(kind="stable")
+        return suspects.take(order).compress((is_noisy | is_off)[order])
