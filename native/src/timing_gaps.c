@@ -10,38 +10,6 @@ static uint32_t bits_of(float value)
     return bits;
 }
 
-void nt_sort_gaps(float *values, int count)
-{
-    float spare[NT_TOAS], *from = values, *to = spare;
-    if (count <= 64) { /* by rank, which has no branch to mispredict */
-        for (int i = 0; i < count; i++) {
-            int rank = 0;
-            for (int j = 0; j < i; j++)
-                rank += values[j] <= values[i];
-            for (int j = i + 1; j < count; j++)
-                rank += values[j] < values[i];
-            spare[rank] = values[i];
-        }
-        memcpy(values, spare, (size_t)count * sizeof *values);
-        return;
-    }
-    uint16_t start[4][256] = {{0}};
-    for (int i = 0; i < count; i++)
-        for (int byte = 0; byte < 4; byte++)
-            start[byte][bits_of(values[i]) >> 8 * byte & 255]++;
-    for (int byte = 0; byte < 4; byte++) {
-        for (int digit = 0, sum = 0; digit < 256; digit++) {
-            int here = start[byte][digit];
-            start[byte][digit] = (uint16_t)sum;
-            sum += here;
-        }
-        for (int i = 0; i < count; i++)
-            to[start[byte][bits_of(from[i]) >> 8 * byte & 255]++] = from[i];
-        float *swap = from;
-        from = to, to = swap;
-    }
-}
-
 /* The gap below which pulses are carriers of one. */
 static float together(const float *gap, int gaps, double pd)
 {

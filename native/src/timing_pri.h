@@ -51,7 +51,6 @@ typedef struct {
 enum verdict { FITS, DOUBTFUL, BROKEN };
 
 /* timing_gaps.c */
-void nt_sort_gaps(float *values, int count); /* none is negative; count <= NT_TOAS */
 train nt_train(const int64_t *toa, int count, double pd, train_store *store);
 grain nt_grain(train pulses);
 

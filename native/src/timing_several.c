@@ -15,7 +15,7 @@ int32_t nt_history_suspects(nt_history *history, const nt_pulses *pulses, const 
         watch *w = watches + index;
         float gap = (float)(int64_t)((uint64_t)toa[i] - (uint64_t)w->previous);
         /* With no PRI to go by, a short gap is one well below the last. Far shorter ones lie between carriers. */
-        float bound = w->shortest ? SHORT_SHARE * w->shortest : w->gap / 4;
+        const float bounds[] = {SHORT_SHARE * w->shortest, w->gap / 4}, bound = bounds[!(w->shortest > 0)];
         w->too_short += (gap < bound) & (gap > bound / 16);
         w->previous = toa[i], w->gap = gap, w->pulses++;
         end = MAX(end, index);

@@ -78,6 +78,8 @@ def calls():
         found = settled([heard(sent(np.array([ns]), 1500, rng), rng, 0.1, noise=30) for ns in (8.1e5, 1.27e6)])
         assert found.parameters.pri_of(1) and pri.estimate(found.parameters.latest(0).toa)
         assert found.parameters.scan_s(0) is None and not len(found.parameters.flashes(0))
+        for count in (1, 5, 100, 1024):
+            recorder.nt_sort_gaps(pointer(flight.rf[:count].copy()), count)
         own = flight[flight.label == 0]
         assert scan.beam_period(own.toa, own.amp)
         start, low = np.arange(300), flight.pd[:300] - 20

@@ -22,6 +22,9 @@ typedef struct {
     double level[NT_POSITIONS]; /* a stagger's in firing order from the shortest; a dwell's rising */
 } nt_pri;
 
+/* Sorts at most NT_TOAS values, none of which is NaN. */
+void nt_sort_gaps(float *values, int count);
+
 /* The PRI of at most NT_TOAS sorted TOAs, of pulses about `pd` long. */
 void nt_pri_estimate(const int64_t *toa, int32_t count, double pd, nt_pri *pri);
 

@@ -73,19 +73,19 @@ static uint8_t root_of(uint8_t *linked, uint32_t part)
 static int one_train(splitter *s, uint32_t first, uint32_t count, uint32_t pieces)
 {
     const nt_tuning *k = &s->tracker->tuning;
-    uint32_t timed = count < NT_RHYTHM ? count : NT_RHYTHM, keys[NT_RHYTHM], spare[2 * NT_RHYTHM];
+    uint32_t timed = count < NT_RHYTHM ? count : NT_RHYTHM;
     const uint32_t *rows = s->order[TIME] + first + count - timed;
     int64_t toa[NT_RHYTHM], pair[2][NT_RHYTHM];
-    float pd[NT_RHYTHM];
+    float pd[NT_RHYTHM], gaps[NT_RHYTHM];
     for (uint32_t i = 0; i < timed; i++) {
         toa[i] = s->p->toa[rows[i]], pd[i] = s->p->pd[rows[i]];
         toa[i] = i && toa[i] < toa[i - 1] ? toa[i - 1] : toa[i];
-        keys[i] = sortable((float)(toa[i] - toa[i ? i - 1 : 0]));
+        gaps[i] = (float)(toa[i] - toa[i ? i - 1 : 0]);
     }
-    sort_keys(keys, NULL, timed, spare);
+    nt_sort_gaps(gaps, (int)timed);
     /* Keys are nearly logarithms, so adding to one multiplies its gap. */
-    uint32_t soon = keys[timed / 2] - sortable(1) + sortable(0.3f), late = keys[timed / 2] - sortable(1) + sortable(4);
-    uint32_t whole_gap = keys[timed / 2] - sortable(1) + sortable(1.3f);
+    uint32_t soon = sortable(gaps[timed / 2]) - sortable(1) + sortable(0.3f), late = sortable(gaps[timed / 2]) - sortable(1) + sortable(4);
+    uint32_t whole_gap = sortable(gaps[timed / 2]) - sortable(1) + sortable(1.3f);
     uint32_t changes = 0, prompt = 0, clashes = 0, seen[MOST_CUTS + 1] = {0}, most_seen = 0, runner_up = 0;
     uint8_t linked[MOST_CUTS + 1];
     for (uint32_t part = 0; part < pieces; part++)
@@ -139,7 +139,7 @@ static int one_train(splitter *s, uint32_t first, uint32_t count, uint32_t piece
         return pieces > MOST_CHANNELS;
     nt_kinship kin;
     nt_compare(pair[0], taken[0], pair[1], taken[1], 0, &kin);
-    int is_even = keys[timed / 2] - keys[timed / 8] < (1 << 23) / 64;
+    int is_even = sortable(gaps[timed / 2]) - sortable(gaps[timed / 8]) < (1 << 23) / 64;
     return !kin.glides && (is_even || s->axes > BEARING || !kin.locked) &&
            (pieces > 2 || most(kin.side[0].unbroken, kin.side[1].unbroken) < k->unbroken);
 }

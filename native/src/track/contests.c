@@ -43,7 +43,7 @@ static void share_out(nt_mode *modes, const witness *contests, uint32_t count, u
             nt_mode *mode = modes + contest->mode[r];
             float part = chance[r] / total;
             mode->next_share += (float)stride * part;
-            if (mode->gain >= 0)
+            if (mode->gain >= 0 && part > 1e-3f) /* a smaller part adds half its square */
                 mode->gain += (float)stride * most(-logf(most(1 - part, 1e-3f)) - part, 0);
         }
     }

@@ -73,12 +73,14 @@ void shape_gate(nt_tracker *tracker, nt_mode *mode)
         outlines->slack[side][m] = mode->slack[axis];
 }
 
-static void learn_error(nt_tracker *tracker, int level, int axis, float square)
+/* On the axes that are `taught`. */
+static void learn_error(nt_tracker *tracker, int level, i4 taught, v4 square)
 {
     nt_errors *e = &tracker->errors;
-    float seen = e->seen[level][axis] = least(e->seen[level][axis] + 1, tracker->tuning.error_memory);
-    square = least(square, tracker->tuning.outlier * e->variance[level][axis]);
-    e->mean[level][axis] += (square - e->mean[level][axis]) / seen;
+    v4 seen = lesser(V(e->seen[level]) + 1, (v4){0} + tracker->tuning.error_memory), mean = V(e->mean[level]);
+    square = lesser(square, tracker->tuning.outlier * V(e->variance[level]));
+    V(e->mean[level]) = pick(taught, mean + (square - mean) / seen, mean);
+    V(e->seen[level]) = pick(taught, seen, V(e->seen[level]));
 }
 
 void learn_modes(nt_tracker *tracker, const nt_pulses *p, const nt_verdicts *v, uint32_t hits)
@@ -123,14 +125,12 @@ void learn_modes(nt_tracker *tracker, const nt_pulses *p, const nt_verdicts *v, 
         v4 error = V(tracker->errors.variance[level]), weight = 1 / (error + positive(V(mode->excess)));
         /* A pulse has drawn the centre towards itself by its leverage. */
         v4 leverage = weight * (v4){mode->doubt[RF], mode->doubt[PD], heading->weight > 0 ? 1 / heading->weight : 0, 0};
-        for (int axis = 0; axis < AXES; axis++)
-            if (leverage[axis] < 0.6f && pulse[axis] == pulse[axis]) {
-                float square = squared(offset[axis]) / (1 - leverage[axis]);
-                mode->square_weight[axis] += squared(weight[axis] * mode->typical[axis]);
-                mode->square_sum[axis] += squared(weight[axis] * mode->typical[axis]) * (square - error[axis]);
-                if (h % 2 == 0 && mode->excess[axis] < k->narrow_excess * mode->typical[axis])
-                    learn_error(tracker, level, axis, square);
-            }
+        i4 counts = (leverage < 0.6f) & (pulse == pulse) & (i4){-1, -1, -1, 0};
+        v4 square = offset * offset / (1 - leverage), worth = weight * V(mode->typical) * (weight * V(mode->typical));
+        V(mode->square_weight) += (v4)(counts & (i4)worth);
+        V(mode->square_sum) += (v4)(counts & (i4)(worth * (square - error)));
+        if (h % 2 == 0)
+            learn_error(tracker, level, counts & (V(mode->excess) < k->narrow_excess * V(mode->typical)), square);
         V(mode->typical) += (error - V(mode->typical)) / k->shape_memory;
     }
     for (nt_mode *mode = modes; mode < end; mode++)

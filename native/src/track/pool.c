@@ -14,21 +14,25 @@ size_t nt_count_loose(const nt_verdicts *verdicts, size_t from, size_t to)
 void nt_pool_loose(const nt_pulses *p, const nt_verdicts *v, int64_t number, size_t each, size_t every,
                    const nt_pool *pool, size_t at)
 {
-    enum { RUN = 128 };
+    enum { RUN = 1024 };
     size_t place = 0; /* among the `every` that the next loose pulse is one of */
     for (size_t first = 0; first < p->count && at < pool->count; first += RUN) {
-        size_t end = p->count - first < RUN ? p->count : first + RUN, found = nt_count_loose(v, first, end), count = 0;
-        if (!found || (place >= each && place + found < every)) {
+        size_t size = p->count - first < RUN ? p->count - first : RUN;
+        uint8_t flags[RUN];
+        uint16_t found = 0;
+        uint32_t rows[RUN];
+        for (size_t i = 0; i < size; i++)
+            found += flags[i] = (uint8_t)is_loose(v, first + i);
+        if (place >= each && place + found < every) {
             place += found;
             continue;
         }
-        uint32_t rows[RUN];
-        for (size_t i = first; i < end; i++)
-            rows[count] = (uint32_t)i, count += (size_t)is_loose(v, i);
-        for (const uint32_t *row = rows; row < rows + count && at < pool->count; row++) {
+        size_t count = list_set(flags, 0, size, rows);
+        for (size_t n = 0; n < count && at < pool->count; n++) {
+            size_t row = first + rows[n];
             if (place < each) {
-                const float values[] = {p->rf[*row], p->pd[*row], p->amp[*row], v->bearing[*row], p->doa[*row]};
-                pool->times[at] = p->toa[*row], pool->times[pool->count + at] = number + *row;
+                const float values[] = {p->rf[row], p->pd[row], p->amp[row], v->bearing[row], p->doa[row]};
+                pool->times[at] = p->toa[row], pool->times[pool->count + at] = number + (int64_t)row;
                 for (size_t column = 0; column < sizeof values / sizeof *values; column++)
                     pool->values[column * pool->count + at] = values[column];
                 at++;

@@ -10,16 +10,11 @@ enum {
     DARK = 30,             /* paces without a pulse that end a burst */
 };
 
+_Static_assert(MOST <= (int)NT_TOAS, "the sort takes no more");
+
 static float between(int64_t earlier, int64_t later) { return (float)(int64_t)((uint64_t)later - (uint64_t)earlier); }
 
-/* The values must not be negative, so that their bits sort as they do. */
-static void sort_floats(float *values, size_t count)
-{
-    uint32_t keys[MOST], spare[2 * MOST];
-    memcpy(keys, values, count * sizeof *keys);
-    sort_keys(keys, NULL, count, spare);
-    memcpy(values, keys, count * sizeof *keys);
-}
+static void sort_floats(float *values, size_t count) { nt_sort_gaps(values, (int)count); }
 
 /* Among unrelated pulses a shorter gap is never rarer than a longer one. So of the m shortest gaps, at least the share
  * x should lie below x times the longest. This is -log of the chance of as few as there are, for the most telling m

@@ -7,16 +7,14 @@ void sort_keys(uint32_t *keys, uint32_t *rows, size_t count, uint32_t *spare)
 {
     if (count <= FEW) {
         for (size_t i = 1; i < count; i++) {
-            uint32_t key = keys[i], row = rows ? rows[i] : 0;
+            uint32_t key = keys[i], row = rows[i];
             size_t j = i;
             for (; j && keys[j - 1] > key; j--) {
                 keys[j] = keys[j - 1];
-                if (rows)
-                    rows[j] = rows[j - 1];
+                rows[j] = rows[j - 1];
             }
             keys[j] = key;
-            if (rows)
-                rows[j] = row;
+            rows[j] = row;
         }
         return;
     }
@@ -36,16 +34,14 @@ void sort_keys(uint32_t *keys, uint32_t *rows, size_t count, uint32_t *spare)
         for (size_t i = 0; i < count; i++) {
             uint32_t at = place[from[i] >> 8 * digit & 255]++;
             to[at] = from[i];
-            if (rows)
-                to_rows[at] = from_rows[i];
+            to_rows[at] = from_rows[i];
         }
         swap = from, from = to, to = swap;
         swap = from_rows, from_rows = to_rows, to_rows = swap;
     }
     if (from != keys) {
         memcpy(keys, from, count * sizeof *keys);
-        if (rows)
-            memcpy(rows, from_rows, count * sizeof *rows);
+        memcpy(rows, from_rows, count * sizeof *rows);
     }
 }
 

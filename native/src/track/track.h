@@ -179,7 +179,7 @@ float nt_pause(const int64_t *toa, const float *pd, size_t count, float least_sh
 /* Evidence that they come at a far more even rate than random ones, as several regular trains together do. */
 float nt_steadiness(const int64_t *toa, size_t count);
 
-/* sorting.c: sorts keys, and `rows` with them unless it is NULL. `spare` takes two words for each key. */
+/* sorting.c: sorts keys, and `rows` with them. `spare` takes two words for each key. */
 void sort_keys(uint32_t *keys, uint32_t *rows, size_t count, uint32_t *spare);
 
 /* The rows in [from, to) whose flag is not 0, and their number. `rows` has room for all. */
