@@ -1,5 +1,6 @@
 """One `run` from start to end: opens its parts, turns the pipeline, and closes them in order."""
 
+import gc
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -52,6 +53,7 @@ def fly(config: RunConfig, config_file: Path | None, stopped: Callable[[], bool]
             if hung_up():
                 pipeline.reload(open_classifier)
 
+        gc.freeze()  # all that is loaded stays, and a collection that walked it would hold a window up
         if config.live:
             log.info("listening on %s", config.source_url)
         systemd.notify("READY=1")

@@ -40,6 +40,8 @@ class Classifier(NamedTuple):
     @staticmethod
     def open(bundle: Path | None, engine: str, *, live: bool) -> "Classifier":
         model = load(bundle) if bundle else None
+        if live and model and model.footprints.groups:
+            import scipy.optimize  # noqa: F401  Look-alikes may need it at any time, and it is too slow to load in flight.
         if model is None or engine == "particles":
             return Classifier(model)
         from noctule.engines.child import ChildEngine

@@ -23,8 +23,8 @@ class Attribution(NamedTuple):
 
 
 class Witness:
-    def __init__(self, tracks: Tracks, observer: Callable[[Attribution], object]) -> None:
-        self._tracks, self._observer = tracks, observer
+    def __init__(self, tracks: Tracks, observer: Callable[[Attribution], object], shows_pulses: bool) -> None:
+        self._tracks, self._observer, self.shows_pulses = tracks, observer, shows_pulses
         self._waiting: deque[tuple[int, Attribution]] = deque()  # each with its first pulse's number in the stream
         self._merged: dict[int, int] = {}
         self._departed: dict[int, Identity] = {}

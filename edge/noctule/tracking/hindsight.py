@@ -18,7 +18,8 @@ class Hindsight:
     def __init__(self, model: Model | None, window_s: float, keep: Callable[[NDArray[np.int32]], object]) -> None:
         self.emitters: list[Emitter] = []
         self.names: tuple[str, ...] = ()
-        self._manager = TrackManager(model, window_s, observer=lambda attribution: keep(attribution.track))
+        self._manager = TrackManager(model, window_s, observer=lambda shown: keep(shown.track), shows_pulses=False)
+        self._codes = np.empty(0, np.int32)  # of each track so far
         self._labels = model.labels if model else ()
         self._latest: dict[Identity, Edw] = {}
 
@@ -31,10 +32,12 @@ class Hindsight:
 
     def codes(self, tracks: NDArray[np.int32]) -> NDArray[np.int32]:
         """Indices into `names`."""
-        places: dict[Identity | None, int] = {identity: place for place, identity in enumerate(self._latest)}
-        first, last = int(tracks.min(initial=0)), int(tracks.max(initial=0))
-        identities = map(self._manager.identity_of, range(first, last + 1))
-        return np.array([places.get(identity, len(places)) for identity in identities], np.int32)[tracks - first]
+        if (missing := int(tracks.max(initial=0)) + 1 - len(self._codes)) > 0:
+            places: dict[Identity | None, int] = {identity: place for place, identity in enumerate(self._latest)}
+            identities = map(self._manager.identity_of, range(len(self._codes), len(self._codes) + missing))
+            more = np.array([places.get(identity, len(places)) for identity in identities], np.int32)
+            self._codes = np.concatenate([self._codes, more])
+        return self._codes.take(tracks)
 
     def _note(self, windows: Iterable[Window]) -> None:
         for window in windows:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from noctule.edw import Edw, Identity
 from noctule.engines.model import Model
@@ -42,8 +43,12 @@ class TrackManager:
         *,
         engine: "Engine | None" = None,
         observer: Callable[[Attribution], object] | None = None,
+        shows_pulses: bool = True,
     ) -> None:
-        """`model` names the tracks, with `engine` for the doubtful ones. `observer` is shown every pulse's track."""
+        """`model` names the tracks, with `engine` for the doubtful ones. `observer` is shown every pulse's track.
+
+        Without `shows_pulses` it is shown nothing else, which takes far less memory.
+        """
         if not MIN_WINDOW_S <= window_s <= MAX_WINDOW_S:
             raise InputError(f"the window must be from {MIN_WINDOW_S:g} to {MAX_WINDOW_S:g} s, not {window_s:g}")
         self.timeline = Timeline(round(window_s * 1e9))
@@ -58,7 +63,7 @@ class TrackManager:
         self._search = Search(tracks, self._gates)
         self._review = Review(tracks, self._gates, self._search, self._parameters)
         self._ledger = Ledger(tracks, self._gates, self._parameters)
-        self._witness = Witness(tracks, observer) if observer else None
+        self._witness = Witness(tracks, observer, shows_pulses) if observer else None
         self._trains = Trains(tracks, self._parameters)
         self._keepers = len(tracks.on_free), len(tracks.on_merge)
         self._labels: tuple[str, ...] = ()
@@ -163,16 +168,20 @@ class TrackManager:
         lib.nt_follow_parents(pointer(owner), pointer(verdicts.lag), len(owner))
         self._ledger.tally(owner)
         if self._witness:
-            columns = {name: getattr(pdws, name).copy() for name in FEATURES}
-            as_heard = Pdws.unchecked(toa=self._heard_toa[rows].copy(), **columns)
-            pool = self._search.pool
-            oldest_loose = int(pool.times[1, 0]) if len(pool) else self._judged + len(pdws)
-            attribution = Attribution(as_heard, np.clip(pdws.toa / 1e9, since, t), tracks.serial.take(owner))
-            self._witness.add(self._judged, attribution, oldest_loose)
+            self._show(self._witness, rows, tracks.serial.take(owner), since, t)
         self._judged += len(pdws)
         heard = self._ledger.enter(t, seconds)
         gates.expect_flashes(self._parameters, heard)
         self._review.run(heard, pdws, owner, t, last)
+
+    def _show(self, witness: Witness, rows: slice, track: NDArray[np.int32], since: float, t: float) -> None:
+        rows, pool = rows if witness.shows_pulses else slice(0), self._search.pool
+        columns = {name: getattr(self._batch, name)[rows].copy() for name in FEATURES}
+        as_heard = Pdws.unchecked(toa=self._heard_toa[rows].copy(), **columns)
+        oldest_loose = int(pool.times[1, 0]) if len(pool) else self._judged + len(track)
+        witness.add(
+            self._judged, Attribution(as_heard, np.clip(self._batch.toa[rows] / 1e9, since, t), track), oldest_loose
+        )
 
     def _enter_late(self, claims: list[Claimed]) -> None:
         for claimed in claims:

@@ -84,7 +84,8 @@ static int one_train(splitter *s, uint32_t first, uint32_t count, uint32_t piece
     }
     nt_sort_gaps(gaps, (int)timed);
     /* Keys are nearly logarithms, so adding to one multiplies its gap. */
-    uint32_t soon = sortable(gaps[timed / 2]) - sortable(1) + sortable(0.3f), late = sortable(gaps[timed / 2]) - sortable(1) + sortable(4);
+    uint32_t soon = sortable(gaps[timed / 2]) - sortable(1) + sortable(0.3f),
+             late = sortable(gaps[timed / 2]) - sortable(1) + sortable(4);
     uint32_t whole_gap = sortable(gaps[timed / 2]) - sortable(1) + sortable(1.3f);
     uint32_t changes = 0, prompt = 0, clashes = 0, seen[MOST_CUTS + 1] = {0}, most_seen = 0, runner_up = 0;
     uint8_t linked[MOST_CUTS + 1];

@@ -43,7 +43,6 @@ class Census:
         """Counts may name these labels."""
         if (labels != self._allowed).any():
             self._allowed, self._is_gated = labels, self._library.cells_of(labels)
-            _ = self._presence  # slow to load, so it is done now for a bundle that is sure to need it
         self.is_needed = bool(labels.any())
 
     def settle(self, batch: Batch, heard: Indices, seconds: float, last: bool) -> None:

@@ -72,8 +72,6 @@ class _Fit:
 
 class LookAlikes:
     def __init__(self, group: Group, trained: Floats) -> None:
-        import scipy.optimize  # noqa: F401  Slow to import, so only bundles with look-alikes pay, and not in flight.
-
         self.group = group
         self.members = frozenset(group.emitter.tolist())
         self._is_drifted = np.diff(group.emitter, prepend=-1) == 0
