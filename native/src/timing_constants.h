@@ -71,6 +71,7 @@
 #define MAIN_LOBE_DB 7.0f   /* below the strongest peak: fading stays above it, and side lobes (13 or more) below */
 #define CUT_OFF_DB 4.0f     /* above the weakest AMP heard, by which a flash's end shows that it was cut off */
 #define STRONGEST_NS 7e10   /* how long the strongest peak is remembered, as the range changes */
+#define FLAT_REST_NS 3e9    /* for which a track whose peaks are only noise is not searched for a beam again */
 #define TURN_SHARE 0.02     /* by which a beam's turns may differ, */
 #define FIRST_TURNS_SHARE 0.006 /* or its first two: a peak is timed to 0.2% of a turn */
 #define MOST_MISSED 5       /* flashes running */

@@ -32,6 +32,7 @@ typedef struct {
     double rhythm;      /* ns between flashes, whatever their cause, or 0 */
     double period;      /* the same if they may be a beam's */
     int64_t found_at;
+    int64_t flat_at; /* when its AMP last showed many peaks and no shape, or 0 */
 } beam;
 
 typedef struct {

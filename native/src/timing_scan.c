@@ -99,6 +99,7 @@ static void update(beam *b, const cell *cells)
     int64_t now = cells[b->cells - 1].at;
     int shaped = count >= 3 && has_amp && are_shaped(b, cells, flashes, count);
     int dark = is_often_dark(b, cells);
+    b->flat_at = has_amp && !shaped && !dark && !b->period && count >= NT_FLASHES / 2 ? now : 0;
     b->changed = 0, b->rhythm = 0, b->flashes = (int8_t)(dark * count);
     if (shaped || (count >= 3 + !has_amp && (!has_amp || dark))) {
         b->rhythm = find_rhythm(flashes, count);
@@ -120,7 +121,7 @@ static void update(beam *b, const cell *cells)
 
 double nt_beam_period(beam *b, const cell *cells, double sweep)
 {
-    if (b->changed)
+    if (b->changed && !(b->flat_at && fabs(elapsed(b->flat_at, cells[b->cells - 1].at)) < FLAT_REST_NS))
         update(b, cells);
     /* Through a sweeping receiver, only what keeps step with the sweep can seem regular. */
     double sweeps = sweep ? rint(b->period / sweep) : 0;

@@ -11,6 +11,7 @@ from noctule.native import ffi, lib, pointer
 
 _RESTART = 0.01  # of a train's rate: how readily it takes up a pulse at any time, as it must after a pause
 _LINKS = 1 << 14  # pulses are settled with hindsight about this many at a time, which fit a core's cache
+_LINK_BYTES = ffi.sizeof("nt_link")
 
 
 class Followed(NamedTuple):
@@ -45,16 +46,17 @@ class Chains:
         `likelihood` (not its logarithm) has a column for each chain, and a row for each pulse, or one for all, or else
         `row` says which is each pulse's. It is measured against the clutter's, and `clutter_hz` may differ by row too.
         """
-        count, likelihood = len(self), np.atleast_2d(np.asarray(likelihood))
-        table = np.empty((len(likelihood), count + 1), np.float32)
+        count, toa, likelihood = len(self), np.ascontiguousarray(toa), np.asarray(likelihood)
+        table = np.empty((len(likelihood) if likelihood.ndim == 2 else 1, count + 1), np.float32)
         table[:, :count], table[:, count] = likelihood, clutter_hz
-        if row is None:
-            row = np.zeros(len(toa), np.int32) if len(table) == 1 else np.arange(len(table), dtype=np.int32)
-        rows, toa = np.ascontiguousarray(row, np.int32), np.ascontiguousarray(toa)
-        if len(rows) != len(toa) or (len(rows) and rows.view(np.uint32).max() >= len(table)):
-            raise ValueError("every pulse needs a row of likelihoods")
+        if row is None and len(table) == 1:
+            rows = np.zeros(len(toa), np.int32)
+        else:
+            rows = np.arange(len(table), dtype=np.int32) if row is None else np.ascontiguousarray(row, np.int32)
+            if len(rows) != len(toa) or np.count_nonzero(rows.view(np.uint32) >= len(table)):
+                raise ValueError("every pulse needs a row of likelihoods")
         room = count + min(_LINKS, count * len(toa)) + 1
-        links = ffi.from_buffer("nt_link[]", np.empty(room * ffi.sizeof("nt_link"), np.uint8))
+        links = ffi.from_buffer("nt_link[]", np.empty(room * _LINK_BYTES, np.uint8))
         found = Followed(np.empty(len(toa), np.int32), np.empty(len(toa), np.float32))
         lib.nt_follow(
             *(self._chains, count, pointer(toa), pointer(rows), len(toa), pointer(table)),

@@ -77,6 +77,7 @@ POOL_STRETCHES = 4  # unbroken runs that a fuller batch is sampled in, since thi
 SEARCH_S = 0.5  # between searches that find nothing
 THOROUGH_S = 4.0  # between searches of the whole pool; the others look only at what is new, where any flash is
 SHED_SEARCH_S = 5.0  # likewise under overload
+SHED_EFFORT = 0.25  # of the usual looks at tracks, likewise
 VALLEY_MARGIN = 0.5  # standard deviations beyond the extreme that chance gives in a piece of that size
 LEAST_VALLEY = 2.5  # ratio of densities; shallower valleys are one emitter's uneven use of its band
 LEAST_SHOULDER = 12.0  # likewise for a peak: a Gaussian falls this far at 2.2 standard deviations

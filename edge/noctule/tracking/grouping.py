@@ -24,7 +24,7 @@ def select(values: NDArray[np.uint16], is_wanted: NDArray[np.bool_]) -> Rows:
 
 
 class Grouping:
-    """It is good for as long as `owner` does not change."""
+    """For owners that are asked for one by one. It is good for as long as `owner` does not change."""
 
     def __init__(self, owner: NDArray[np.uint16]) -> None:
         self._owner = owner
@@ -36,7 +36,7 @@ class Grouping:
             if len(self._known) < _SCANS:
                 rows = (self._owner == slot).nonzero()[0]
             else:
-                every, starts = self._sorted = self._sorted or self._sort()
+                every, starts = self._sorted = self._sorted or _sorted(self._owner)
                 rows = every[starts[slot] : starts[slot + 1]]
             self._known[slot] = rows
         return rows
@@ -44,7 +44,18 @@ class Grouping:
     def merge(self, into: int, gone: int) -> None:
         self._known[into] = np.sort(np.concatenate([self.rows(into), self.rows(gone)]), kind="stable")
 
-    def _sort(self) -> tuple[Rows, NDArray[np.uint32]]:
-        rows, starts = np.empty(len(self._owner), np.int64), np.zeros(SLOTS + 2, np.uint32)
-        lib.nt_group(pointer(self._owner), len(rows), SLOTS, pointer(starts), pointer(rows))
-        return rows, starts
+
+def rows_of(owner: NDArray[np.uint16], slots: list[int]) -> list[Rows]:
+    """The rows of each of these slots."""
+    if len(slots) <= _SCANS:
+        return [(owner == slot).nonzero()[0] for slot in slots]
+    rows = select(owner, flags_of(slots))
+    places, starts = _sorted(owner.take(rows))
+    rows = rows.take(places)
+    return [rows[starts[slot] : starts[slot + 1]] for slot in slots]
+
+
+def _sorted(owner: NDArray[np.uint16]) -> tuple[Rows, NDArray[np.uint32]]:
+    rows, starts = np.empty(len(owner), np.int64), np.zeros(SLOTS + 2, np.uint32)
+    lib.nt_group(pointer(owner), len(rows), SLOTS, pointer(starts), pointer(rows))
+    return rows, starts

@@ -54,7 +54,7 @@ class TrackManager:
         self.timeline = Timeline(round(window_s * 1e9))
         self.unattributed = 0  # pulses of closed windows that are in no emitter's latest total
         self.full = False  # a new emitter has lately been refused
-        self.shedding = False  # set by the caller under overload, to cut back the search for new tracks
+        self.shedding = False  # set by the caller under overload, to cut back the search and the looks at new tracks
         self._tracks = tracks = Tracks()
         self._parameters = Parameters(SLOTS)
         tracks.on_free.append(self._parameters.clear)
@@ -154,6 +154,7 @@ class TrackManager:
     def _judge(self, rows: slice, since: float, t: float, last: bool) -> None:
         tracks, gates, pdws = self._tracks, self._gates, self._batch[rows]
         seconds = max(t - since, MIN_WINDOW_S)
+        self._earn(t, last)
         verdicts = gates.follow(pdws, t)
         rest_s = k.SHED_SEARCH_S if self.shedding else 0 if last else k.SEARCH_S
         self._enter_late(self._search.run(pdws, verdicts, self._judged, since, t, rest_s))
@@ -173,6 +174,12 @@ class TrackManager:
         heard = self._ledger.enter(t, seconds)
         gates.expect_flashes(self._parameters, heard)
         self._review.run(heard, pdws, owner, t, last)
+
+    def _earn(self, t: float, last: bool) -> None:
+        effort = np.inf if last else k.SHED_EFFORT if self.shedding else 1
+        self._review.looks.earn(t, effort)
+        if self._namer:
+            self._namer.work.earn(t, effort)
 
     def _show(self, witness: Witness, rows: slice, track: NDArray[np.int32], since: float, t: float) -> None:
         rows, pool = rows if witness.shows_pulses else slice(0), self._search.pool
@@ -195,6 +202,7 @@ class TrackManager:
         if self._filled:
             self._judge_batch(t, last)
         elif last:
+            self._earn(t, last)
             self._review.run(self._ledger.heard(), self._batch[:0], np.empty(0, np.uint16), t, last)
         if self._namer:
             self._namer.judge(self._ledger.heard(), t, last)

@@ -26,7 +26,7 @@ _NARROW = 0.15  # of the mean gap: a train that strays less from its PRI is beli
 
 def leading(toa: Toas) -> NDArray[np.bool_]:
     """Which of these sorted TOAs are no further carrier of the pulse before."""
-    gaps = np.diff(toa)
+    gaps = toa[1:] - toa[:-1]
     apart = np.ones(len(toa), bool)
     close = gaps <= _TOGETHER_NS
     if _TOGETHER_SHARE * len(gaps) <= np.count_nonzero(close) < len(gaps):
@@ -48,7 +48,7 @@ def share_out(toa: Toas, gaps: list[Gaps], chains: Chains) -> NDArray[np.int32]:
     clutter_hz = CLUTTER_SHARE * sum(one.rate for one in gaps)
     chain = chains.follow(toa, clutter_hz).chain
     # Of two pulses close together, two chains may both want the same. The other then fills the hole that is left.
-    left = np.flatnonzero(chain == len(gaps))
+    left = (chain == len(gaps)).nonzero()[0]
     if 0 < len(left) < len(toa):
         fills = np.full((len(gaps) + 1, len(left)), clutter_hz)
         for index, density in enumerate(one.density for one in gaps):

@@ -10,7 +10,7 @@ class Ration:
         self.left = self._saved = saved
         self._a_second, self._t = a_second, 0.0
 
-    def earn(self, t: float, *, unlimited: bool = False) -> None:
-        """At the stream's end there is no later turn, so it is `unlimited`."""
-        earned, self._t = self._a_second * (t - self._t), t
-        self.left = math.inf if unlimited else min(self.left + earned, self._saved)
+    def earn(self, t: float, effort: float) -> None:
+        """`effort` is 1 as a rule, less under overload, and endless at the stream's end, where no turn comes later."""
+        seconds, self._t = t - self._t, t
+        self.left = effort if math.isinf(effort) else min(self.left + effort * self._a_second * seconds, self._saved)

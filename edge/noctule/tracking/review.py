@@ -27,7 +27,7 @@ class Review:
         self._proven_at = np.full(SLOTS, np.inf)  # when a tentative track was first known to be no noise
         self._regular = np.zeros(SLOTS, bool)
         self._apart: dict[int, set[int]] = {}  # for a slot, the serials of tracks that it is known not to be
-        self._looks = Ration(k.LOOKS_A_SECOND, k.SAVED_LOOKS)
+        self.looks = Ration(k.LOOKS_A_SECOND, k.SAVED_LOOKS)
         self._owed: set[int] = set()  # tracks that were due when the looks ran out
         # For one run: what has been read of each track, the verdicts on pairs, and the batch's rows.
         self._histories: dict[int, History] = {}
@@ -48,7 +48,6 @@ class Review:
             held = tentative[self._proven_at[tentative] + k.HOLD_S <= t]
             due = np.array(sorted({*due.tolist(), *held.tolist(), *self._owed}), np.intp)
         if len(due):
-            self._looks.earn(t, unlimited=last)
             self._take_turns(due, batch, owner, t, last)
         for slot in tentative[t - tracks.heard_at[tentative] > k.TENTATIVE_S].tolist() if len(tentative) else ():
             if tracks.life[slot] == Life.TENTATIVE:
@@ -57,11 +56,11 @@ class Review:
     def _take_turns(self, due: Slots, batch: Pdws, owner: NDArray[np.uint16], t: float, last: bool) -> None:
         """The busiest first. Where the looks may not last, those that have waited longest come before them."""
         tracks, self._grouping, self._owed = self._tracks, Grouping(owner), set(due.tolist())
-        if _USUAL_LOOKS * len(due) > self._looks.left:
+        if _USUAL_LOOKS * len(due) > self.looks.left:
             since = np.maximum(self._due_at[due], tracks.born_at[due])
-            due = due[np.argsort(since, kind="stable")[: int(max(self._looks.left, 0) / _USUAL_LOOKS) + 1]]
+            due = due[np.argsort(since, kind="stable")[: int(max(self.looks.left, 0) / _USUAL_LOOKS) + 1]]
         for slot in due[np.argsort(-tracks.total[due], kind="stable")].tolist():
-            if self._looks.left <= 0:
+            if self.looks.left <= 0:
                 break
             self._owed.discard(slot)
             track: int | None = slot if tracks.life[slot] and tracks.host[slot] == slot else None
@@ -74,7 +73,7 @@ class Review:
     def _review(self, slot: int, batch: Pdws, t: float, last: bool) -> int | None:
         """Returns the track that it has been merged into, which is to be reviewed in its turn."""
         tracks, is_open, is_tail, is_near = self._tracks, False, False, False
-        self._looks.left -= 1
+        self.looks.left -= 1
         for relative in self._gates.relatives(slot):
             if not self._may_join(slot, other := relative.track):
                 continue
@@ -145,10 +144,10 @@ class Review:
         key = (min(slot, other), max(slot, other), one.pulses + two.pulses)
         if (verdict := self._verdicts.get(key)) is None:
             verdict = kinship(relative, one, two, t * 1e9)
-            self._looks.left -= 1
+            self.looks.left -= 1
             if verdict is not Kinship.APART and (sliced := self._sliced({slot: one, other: two}, batch)):
                 verdict = kinship(relative, *sliced, t * 1e9)
-                self._looks.left -= 1
+                self.looks.left -= 1
             self._verdicts[key] = verdict
         return verdict
 

@@ -11,14 +11,17 @@ from noctule.native import lib
 from noctule.pdw import Pdws
 from noctule.tracking import pri
 from noctule.tracking.chains import Chains
-from noctule.tracking.grouping import Grouping
+from noctule.tracking.constants import STEP_S
+from noctule.tracking.grouping import rows_of
 from noctule.tracking.parameters import Parameters
 from noctule.tracking.peeling import LEAST_PULSES, has_shortest_gap, leading, peel, share_out
 from noctule.tracking.tracks import SLOTS, Tracks
 from noctule.tracking.transmitters import Train, are_apart
 
 _SEARCHES = 16.0  # that may be saved up. One that finds nothing costs about 0.5 ms, so they are earned:
-_SEARCHES_A_BATCH, _PULSES_A_SEARCH = 0.25, 150_000  # other suspects wait their turn
+_SEARCHES_A_BATCH, _PULSES_A_SEARCH = 0.25, 300_000  # other suspects wait their turn
+_FAMILY_COST = 0.2  # searches, for each family that there is, that finding another takes: a few are found at no charge
+_FAMILIES_A_SECOND = 200.0  # that are kept apart, at 0.15 ms each, past which no more are looked for
 _GLANCE = 0.1  # of a search: what it costs to see that none is needed
 _MOST_WAIT = 128  # batches. After each search that finds nothing the wait triples, up to this,
 _FRESH_DOUBT = 2.0  # unless the doubt has grown so many times
@@ -58,22 +61,22 @@ class _Family:
             self._gaps = [Gaps.mixed(modes, [1.0] * len(modes)) for modes in self.modes.values()]
             self._chains = Chains(self._gaps)
         first = leading(toa)
-        if first.all():
+        if np.count_nonzero(first) == len(toa):
             chain = share_out(toa, self._gaps, self._chains)
         else:
             chain = np.full(len(toa), len(self.modes), np.int32)
             chain[first] = share_out(toa[first], self._gaps, self._chains)
         tied = chain < len(self.modes)
-        source = np.maximum.accumulate(np.where(tied, np.arange(len(toa)), tied.argmax()))
-        slots = np.array([*self.modes, next(iter(self.modes))], np.uint16)
-        return slots.take(chain.take(source)), first & ~tied
+        if np.count_nonzero(tied) < len(toa):
+            chain = chain.take(np.maximum.accumulate(np.where(tied, np.arange(len(toa)), tied.argmax())))
+        return np.array([*self.modes, next(iter(self.modes))], np.uint16).take(chain), first & ~tied
 
 
 class Trains:
     def __init__(self, tracks: Tracks, parameters: Parameters) -> None:
         self._tracks, self._parameters = tracks, parameters
         self._families: dict[int, _Family] = {}  # by host
-        self._batch, self._searches = 0, _SEARCHES
+        self._batch, self._searches, self._t = 0, _SEARCHES, 0.0
         self._due, self._wait = np.zeros((2, SLOTS), np.int64)  # in batches
         self._doubt = np.zeros(SLOTS, np.float32)  # at the last search
         tracks.on_free.append(self._free)
@@ -85,7 +88,8 @@ class Trains:
         slots, doubt = self._parameters.suspects(pdws, owner)
         self._searches = min(self._searches + _SEARCHES_A_BATCH + len(pdws) / _PULSES_A_SEARCH, _SEARCHES)
         known = [host for host in self._families if not skip(host)]
-        if len(slots) and self._searches >= 1:
+        seconds, self._t = max(t - self._t, STEP_S), t
+        if len(slots) and self._searches >= 1 and len(known) < _FAMILIES_A_SECOND * seconds:
             due = (self._due[slots] <= self._batch) | (doubt > _FRESH_DOUBT * self._doubt[slots])
             slots, doubt = slots[due], doubt[due]
             for index in np.argsort(-doubt / (1 + self._wait[slots]), kind="stable").tolist():
@@ -94,12 +98,12 @@ class Trains:
                     break
                 if slot not in self._families and not skip(slot):
                     self._search(slot, float(doubt[index]), pdws, owner, t)
-        for host, rows in zip(known, list(map(Grouping(owner).rows, known)), strict=True):
+        for host, rows in zip(known, rows_of(owner, known), strict=True):
             if len(rows):
                 self._keep_apart(host, *_in_order(pdws, rows), owner, t)
 
     def _search(self, host: int, doubt: float, pdws: Pdws, owner: Owners, t: float) -> None:
-        rows, toa = _in_order(pdws, np.flatnonzero(owner == host))
+        rows, toa = _in_order(pdws, (owner == host).nonzero()[0])
         earlier = self._parameters.train(host)
         recent = np.sort(np.concatenate([earlier, toa[-_SEARCHED:]]), kind="stable")
         self._doubt[host] = max(doubt, _LEAST_DOUBT)
@@ -127,7 +131,7 @@ class Trains:
             self._keep_apart(host, rows, toa, owner, t)
 
     def _searched(self, slot: int, found: bool) -> None:
-        self._searches -= not found
+        self._searches -= (not found) + min(_FAMILY_COST * max(len(self._families) - 1, 0), _SEARCHES / 4) * found
         self._wait[slot] = 0 if found else min(3 * self._wait[slot] + 1, _MOST_WAIT)
         self._due[slot] = self._batch + self._wait[slot]
 
@@ -222,7 +226,7 @@ def _is_much_of(train: Train, toa: Toas) -> bool:
 
 def _in_order(pdws: Pdws, rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], Toas]:
     toa = pdws.toa[rows]
-    if (toa[1:] < toa[:-1]).any():
+    if np.count_nonzero(toa[1:] < toa[:-1]):
         rows = rows[np.argsort(toa, kind="stable")]
         toa = pdws.toa[rows]
     return rows, toa

@@ -6,6 +6,7 @@
 
 enum {
     BUCKETS_A_GATE = 3, /* along an axis, for a gate of the mean width: finer ones part few more gates */
+    TOLERATED = 256,    /* modes, for each that may have outgrown its room, and so lose a few pulses at its edge */
     REPAID = 16,        /* pulses for each cell and entry, after which a grid is made anew for gates that have shrunk */
 };
 
@@ -179,15 +180,16 @@ void list_gates(nt_tracker *tracker, size_t pulses, float stretch, double founde
 int are_gates_listed(const nt_tracker *tracker)
 {
     v4 error = worst_error(tracker, tracker->grid.weakest);
-    i4 outgrown = {0};
+    int32_t outgrown = 0;
     for (const nt_mode *mode = tracker->modes; mode < tracker->modes + tracker->mode_count; mode++)
         if (mode->track >= 0) {
             const nt_room *room = tracker->grid.rooms + (mode - tracker->modes);
             v4 reach = magnitude(offset_from(V(mode->centre), room->centre)) + reach_of(tracker, mode, error);
-            outgrown |= lesser(reach, (v4){INFINITY, INFINITY, 150, 0}) > V(room->reach);
+            i4 beyond = lesser(reach, (v4){INFINITY, INFINITY, 150, 0}) > V(room->reach);
+            outgrown -= beyond[RF] | beyond[PD] | beyond[BEARING];
         }
     const nt_grid *grid = &tracker->grid;
-    return grid->life > 0 && grid->pulses <= 4 * grid->laid_for && !(outgrown[RF] | outgrown[PD] | outgrown[BEARING]);
+    return grid->life > 0 && grid->pulses <= 4 * grid->laid_for && outgrown <= tracker->mode_count / TOLERATED;
 }
 
 /* A core holds for the levels from a little above its mode's latest peak downwards. */

@@ -10,7 +10,7 @@ from noctule.bundle.gaps import Toas, seems_random
 from noctule.bundle.table.footprints import Footprints
 from noctule.native import lib
 from noctule.pdw import Pdws
-from noctule.tracking.grouping import Grouping, select
+from noctule.tracking.grouping import rows_of, select
 from noctule.tracking.naming import tuning
 from noctule.tracking.naming.library import Cells, Indices
 from noctule.tracking.tracks import NOBODY
@@ -78,7 +78,7 @@ class Batch:
 
     def rows_of(self, slots: Indices) -> list[tuple[int, Indices]]:
         """Each of these slots with the rows that it has now."""
-        return list(zip(slots.tolist(), map(Grouping(self.owner).rows, slots.tolist()), strict=True))
+        return list(zip(slots.tolist(), rows_of(self.owner, slots.tolist()), strict=True))
 
     def pulses(self, rows: Indices) -> Pdws:
         """With each one's owner as its `id`."""

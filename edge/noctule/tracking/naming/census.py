@@ -59,8 +59,7 @@ class Census:
         for label in np.flatnonzero(self._presence.on & ~is_followed & self._was_followed).tolist():
             self._presence.forget(label)
         self._was_followed = is_followed
-        finding = self._presence.update(batch.pdws, rows, cells, self._unjudged_s, last)
-        finding.present[~self._allowed] = finding.hinted[~self._allowed] = False
+        finding = self._presence.update(batch.pdws, rows, cells, self._unjudged_s, last, self._allowed)
         self._unjudged_s = 0.0
 
         for slot in slots[roster.undecided[slots]].tolist():
@@ -68,15 +67,21 @@ class Census:
                 self._name(slot, heir, finding, batch.t)
         heard = heard[is_counted[heard]]
         if (finding.present & ~is_followed).any() and self._backoff.is_due(int((finding.present & ~is_followed).sum())):
-            for slot, own in batch.rows_of(heard[roster.is_train[heard]]):
+            for slot, own in batch.rows_of(
+                heard[roster.is_train[heard] & (roster.standing[heard] == Standing.COUNTED)]
+            ):
                 roster.is_train[slot] = Rhythm(batch.sample(slot, own)).is_one  # a second train may have joined it
         if finding.present.any():
-            self._name_trains(batch, heard[roster.is_train[heard]], finding)
-            is_shared = is_counted & ~roster.is_train
-            if len(shared := select(batch.owner.take(rows), is_shared)):
+            held = select(cells, self._library.cells_of(finding.present))
+            owner = batch.owner.take(rows.take(held))
+            trains = heard[roster.is_train[heard]]
+            is_held = tally(owner, SLOTS)[trains] >= tuning.HELD / 2 * np.minimum(batch.heard[trains], tuning.SAMPLE)
+            self._name_trains(batch, trains[is_held], finding)
+            if len(shared := held.take(select(batch.owner.take(rows.take(held)), is_counted & ~roster.is_train))):
                 self._share_out(batch, rows.take(shared), cells.take(shared), finding)
         if finding.hinted.any():
-            self._keep_early(batch, rows, cells, finding)
+            held = select(cells, self._library.cells_of(finding.hinted))
+            self._keep_early(batch, rows.take(held), cells.take(held), finding)
 
         slots = np.flatnonzero((self._counted_as != NO_LABEL) & (roster.standing == Standing.COUNTED))
         slots = slots[finding.present[self._counted_as[slots]] | last]
@@ -151,7 +156,7 @@ class Census:
         for slot in hosts[self._counted_as[hosts] == NO_LABEL].tolist():
             own = grouping.rows(slot)
             votes = np.bincount(label[own] + 1, minlength=2)[1:]
-            if 2 * votes.sum() >= len(own):
+            if 2 * votes.sum() >= batch.heard[slot]:
                 is_pure = votes.max() >= tuning.PURE * votes.sum()
                 sample = batch.pdws[rows[own[-tuning.SAMPLE :]]] if is_pure else None
                 self._name(slot, int(votes.argmax()), finding, batch.t, sample)

@@ -121,7 +121,7 @@ class Library:
     def cells_of(self, labels: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Which cells lie in a gate of any of these labels."""
         flags = np.zeros(self.footprints.cells, bool)
-        flags[self.footprints.cell[labels[self.footprints.emitter]]] = True
+        flags[self.footprints.cell[labels.take(self.footprints.emitter)]] = True
         return flags
 
     def masses(self, label: int) -> Floats:

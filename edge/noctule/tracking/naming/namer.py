@@ -28,6 +28,7 @@ class Namer:
     def __init__(self, model: Model, tracks: Tracks, parameters: History, engine: Engine | None = None) -> None:
         self._tracks, self._history = tracks, parameters
         self._library = library = Library(model)
+        self.work = library.work
         self._judge = judge = Judge(library, engine)
         self._roster = roster = Roster(library, tracks, parameters)
         self._census, self._pools = Census(library, roster, judge), Pools(library, roster, judge)
@@ -57,14 +58,13 @@ class Namer:
         """
         roster, pools, watch = self._roster, self._pools, self._watch
         self._examiner.batches += 1
-        self._library.work.earn(t, unlimited=last)
         pools.room = tuning.POOLS_A_SECOND * max(seconds, STEP_S)
         self._pool_suspects(pdws, owner)
         batch = Batch(pdws, owner, lag, watch.heard, t, self._library.footprints, self._history)
         heard = watch.heard[: self._tracks.used].nonzero()[0]
         unnamed = heard[roster.standing[heard] != Standing.TIMED]
         pieces = self._examine(batch, unnamed, heard) if len(unnamed) else []
-        loose = watch.heard.item(NOBODY) if self._library.work.left > 0 else 0
+        loose = watch.heard.item(NOBODY) if self.work.left > 0 else 0
         if loose and (loose < tuning.SPARSE_LOOSE or self._backoff.is_due(loose)):
             self._search_loose(batch)
         if pools.pools:
@@ -82,7 +82,7 @@ class Namer:
         """At a window's end, with the tracks heard in it."""
         due = self._examiner.due(slots)
         for slot in due[self._roster.standing[due] == Standing.TIMED].tolist() if len(due) else ():
-            if self._library.work.left > 0 or self._roster.in_doubt[slot]:
+            if self.work.left > 0 or self._roster.in_doubt[slot]:
                 self._examiner.review(slot, t)
         self._roster.end_window(slots, t, last)
         self._pools.end_window(t)
@@ -151,7 +151,7 @@ class Namer:
 
     def _samples(self, batch: Batch, slots: Indices) -> dict[int, Pdws]:
         """The latest pulses of as many of these tracks as there is work left for. New ones among the rest are held."""
-        roster, work = self._roster, self._library.work
+        roster, work = self._roster, self.work
         if not len(slots) or not len(slots := self._gated_tracks(batch, slots)):
             return {}
         if tuning.USUAL_WORK * len(slots) > work.left:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from noctule.bundle.gaps import Gaps
 from noctule.pdw import Pdws
-from noctule.tracking.grouping import Grouping, flags_of, select
+from noctule.tracking.grouping import flags_of, rows_of, select
 from noctule.tracking.naming import tuning, units
 from noctule.tracking.naming.batch import Batch, commonest
 from noctule.tracking.naming.library import Indices, Library
@@ -137,11 +137,10 @@ class Pools:
             is_wanted[pool.slots], number_of[pool.slots] = True, number
             is_gated |= pool.is_gated
         rows = select(batch.owner, is_wanted)
-        by_pool = Grouping(number_of.take(batch.owner.take(rows)))
-        loose = rows.take(by_pool.rows(len(pools)))
+        *own, loose = map(rows.take, rows_of(number_of.take(batch.owner.take(rows)), list(range(len(pools) + 1))))
         cells = batch.cells(loose)
         loose, cells = loose.take(gated := select(cells, is_gated)), cells.take(gated)
-        parts = ((rows.take(by_pool.rows(n)), loose.take(select(cells, pool.is_gated))) for n, pool in enumerate(pools))
+        parts = zip(own, (loose.take(select(cells, pool.is_gated)) for pool in pools), strict=True)
         return [np.sort(np.concatenate(both), kind="stable") if len(both[1]) else both[0] for both in parts]
 
     def _enter(self, pool: Pool, outcome: Outcome, batch: Batch) -> list[int]:

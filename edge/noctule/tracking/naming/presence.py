@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from noctule.bundle.table.footprints import Footprints
 from noctule.bundle.table.tree import AMP, LEAF
 from noctule.pdw import Pdws
+from noctule.tracking.grouping import select
 from noctule.tracking.naming.counting import (
     TO_APPEAR,
     TO_RETURN,
@@ -90,8 +91,8 @@ class Presence:
         self._counts[self._f.cell[self._f.emitter == label]] = 0
         self.on[label], self._needed[label] = False, TO_RETURN
 
-    def update(self, pdws: Pdws, rows: Indices, cell: Cells, seconds: float, last: bool) -> Finding:
-        """Judge these rows, from the latest `seconds`. After the `last` there is no more evidence to wait for."""
+    def update(self, pdws: Pdws, rows: Indices, cell: Cells, seconds: float, last: bool, asked: Flags) -> Finding:
+        """Judge the `asked` labels on these rows, from the latest `seconds`. After the `last`, no more will come."""
         f, kept = self._f, fading(seconds)
         counts = tally(cell, f.cells)
         self._counts = self._counts * kept + counts
@@ -111,7 +112,7 @@ class Presence:
         undecided, heirs = np.zeros(f.labels, bool), {}
         for group, entries in zip(self._groups, self._entries_of, strict=True):
             members = sorted(group.members)
-            if not heard[members].any():
+            if not np.count_nonzero((heard & asked)[members]):
                 continue
             cells = group.group.cells
             others, doubt = np.zeros((2, len(cells)))
@@ -128,8 +129,8 @@ class Presence:
             if verdict.expected:
                 heir = min(verdict.expected, key=verdict.confidence.__getitem__)
                 heirs.update(dict.fromkeys(sorted(group.members - verdict.confidence.keys()), heir))
-        self.on |= heard & ~undecided
-        return Finding(heard, undecided, hinted, confidence, heirs, expected, counts, noise)
+        self.on |= heard & ~undecided & asked
+        return Finding(heard & asked, undecided, hinted & asked, confidence, heirs, expected, counts, noise)
 
     def _normalised(self, values: Floats) -> Floats:
         return values / (sum_by(self._f.emitter, values, self._f.labels) + 1e-300)[self._f.emitter]
@@ -140,7 +141,7 @@ class Presence:
         now, past = np.zeros((2, self._f.cells))
         if strays:
             some = spread_out(len(cell), int(len(cell) * _MOST_STRAYS / strays))
-            rows = rows.take(some.compress(self._is_stray.take(cell.take(some))))
+            rows = rows.take(some.take(select(cell.take(some), self._is_stray)))
             self._stray_weight = strays / max(len(rows), 1)
             self._guard_counts += self._guards.count(pdws[rows]) * self._stray_weight
         if self._strays > 0.5:

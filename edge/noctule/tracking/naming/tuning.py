@@ -66,7 +66,7 @@ WORK_A_SECOND = 400.0  # so that names come faster than a downlink can carry the
 SAVED_WORK = 2_500.0  # for 250 trained emitters that appear together. Other tracks wait their turn, unreported
 USUAL_WORK = 8.0  # that one look at a track takes
 PULSES_A_WORK = 1_000  # in a search for trains
-POOLS_A_SECOND = 120.0  # that are settled, at 0.3 ms each, past which no more are formed on mere suspicion
+POOLS_A_SECOND = 60.0  # that are settled, at 0.3 ms each, past which no more are formed on mere suspicion
 
 # ---- Contested pulses
 SUSPECT_MISFITS = (2, 0.002)  # a named track is settled along its train from this many, and this share of those checked
