@@ -135,7 +135,8 @@ typedef struct {
     nt_core cores[NT_CORES];
     uint32_t counts[NT_CORES]; /* of a step's pulses in each */
     nt_room rooms[NT_MODES];   /* one a mode */
-    nt_box boxes[NT_MODES];    /* scratch, one for each mode that is listed */
+    uint32_t gates;            /* that are listed, */
+    nt_box boxes[NT_MODES];    /* each with its cells */
 } nt_grid;
 
 /* Pulses of a tile, each with a mode. */

@@ -16,36 +16,40 @@ static size_t step_end(const nt_pulses *p, size_t from, int64_t toa)
     return i;
 }
 
+/* Moves the estimates on to a step at time t, and opens it. */
 static void advance(nt_tracker *tracker, double t)
 {
     const nt_tuning *k = &tracker->tuning;
     float seconds = (float)(t - tracker->t);
     tracker->t = t;
     predict_bearings(tracker, seconds);
-    for (nt_mode *mode = tracker->modes; mode < tracker->modes + tracker->mode_count; mode++)
+    const v4 wander = 1 + V(tracker->errors.wander), drift = V(k->drift) * V(k->drift) * seconds;
+    const float faded = 1 + seconds / k->creep_memory_s;
+    for (nt_mode *mode = tracker->modes; mode < tracker->modes + tracker->mode_count; mode++) {
         if (mode->track >= 0) {
-            v4 scale = V(mode->typical) * (1 + V(tracker->errors.wander)) +
-                       k->soft_edge * k->soft_edge * positive(V(mode->excess));
-            v4 doubt = V(mode->doubt) + V(k->drift) * V(k->drift) * seconds * scale,
-               limit = k->most_drift * k->most_drift * scale;
+            v4 scale = V(mode->typical) * wander + k->soft_edge * k->soft_edge * positive(V(mode->excess));
+            v4 doubt = V(mode->doubt) + drift * scale, limit = k->most_drift * k->most_drift * scale;
             V(mode->doubt) = pick(doubt < limit, doubt, pick(V(mode->doubt) < limit, limit, V(mode->doubt)));
-            mode->lone_rate /= 1 + seconds / k->creep_memory_s;
-            mode->pulses /= 1 + seconds / k->creep_memory_s;
+            mode->lone_rate /= faded, mode->pulses /= faded;
             shape_gate(tracker, mode);
         }
+        open_step(tracker, mode, t);
+    }
 }
 
-static void name_owners(nt_tracker *tracker, const nt_verdicts *v, size_t from, size_t to, size_t followers)
+/* An echo is nobody's until its parent's owner is settled. */
+static void name_owners(nt_tracker *tracker, const nt_verdicts *v, size_t count)
 {
-    const uint16_t *restrict mode = v->mode;
+    const uint16_t *restrict mode = v->mode, nobody = tracker->nobody;
+    const uint8_t *restrict lag = v->lag;
     uint16_t *restrict owner = v->owner, *restrict track_of = tracker->by_mode;
     for (int32_t m = 0; m < tracker->mode_count; m++)
         track_of[m] = (uint16_t)tracker->modes[m].track;
-    track_of[NT_NO_MODE] = tracker->nobody;
-    for (size_t i = from; i < to; i++)
+    track_of[NT_NO_MODE] = nobody;
+    for (size_t i = 0; i < count; i++)
         owner[i] = track_of[mode[i]];
-    for (const uint32_t *row = tracker->followers; row < tracker->followers + followers; row++)
-        owner[*row] = (uint8_t)(v->lag[*row] - 1) < NT_ECHO_REACH ? tracker->nobody : owner[*row];
+    for (size_t i = 0; i < count; i++)
+        owner[i] = (uint8_t)(lag[i] - 1) < NT_ECHO_REACH ? nobody : owner[i];
 }
 
 /* Lists in the tracker's `rows` the pulses whose mode is flagged in its `by_mode`, and takes it from them. */
@@ -111,7 +115,6 @@ void nt_associate(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdict
         size_t followers = list_set(v.lag, from, to, tracker->followers);
         for (size_t n = 0; n < followers; n++)
             v.lag[tracker->followers[n]] |= NT_ORPHAN;
-        open_step(tracker, tracker->t);
         place(tracker, pulses, verdicts, from, to, 2 * (float)(tracker->t - start));
         uint32_t hits = offer(tracker, pulses, verdicts, from, to, followers, seconds);
         if (judge_plots(tracker, seconds)) {
@@ -126,8 +129,8 @@ void nt_associate(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdict
         float turned = tracker->turn.value - before;
         for (size_t i = from; i < to; i++)
             v.bearing[i] -= turned;
-        name_owners(tracker, verdicts, from, to, followers);
     }
+    name_owners(tracker, verdicts, p.count);
 }
 
 void nt_reassociate(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdicts *verdicts)
@@ -135,17 +138,21 @@ void nt_reassociate(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdi
     int64_t step_ns = (int64_t)(tracker->tuning.step_s * 1e9f);
     note_levels(tracker, pulses->amp, verdicts->level, pulses->count);
     tracker->grid.weakest = weakest_level(tracker, pulses);
+    for (nt_mode *mode = tracker->modes; mode < tracker->modes + tracker->mode_count; mode++)
+        open_step(tracker, mode, tracker->t);
     list_gates(tracker, pulses->count, 1, tracker->t);
     for (size_t from = 0, to; from < pulses->count; from = to) {
         to = step_end(pulses, from, (pulses->toa[from] < INT64_MAX / 2 ? pulses->toa[from] : 0) + step_ns);
         to = to - from < NT_STEP_PULSES ? to : from + NT_STEP_PULSES;
-        open_step(tracker, (double)pulses->toa[from] * 1e-9 + tracker->tuning.step_s / 2);
+        for (const nt_box *box = tracker->grid.boxes; box < tracker->grid.boxes + tracker->grid.gates; box++)
+            open_step(tracker, tracker->modes + box->mode,
+                      (double)pulses->toa[from] * 1e-9 + tracker->tuning.step_s / 2);
         size_t loose = 0, followers = list_set(verdicts->lag, from, to, tracker->followers);
         for (size_t i = from; i < to; i++)
             tracker->rows[loose] = (uint32_t)i, loose += verdicts->mode[i] == NT_NO_MODE;
         associate(tracker, pulses, verdicts, loose);
         place_echoes(tracker, pulses, verdicts, followers, tracker->tuning.step_s);
-        name_owners(tracker, verdicts, from, to, followers);
     }
+    name_owners(tracker, verdicts, pulses->count);
     tracker->grid.life = 0;
 }

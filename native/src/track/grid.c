@@ -126,6 +126,7 @@ static int fill_grid(nt_tracker *tracker, size_t most_cells, size_t most_entries
             grid->boxes[gates].mode = (uint16_t)m;
             note_ticks(grid, grid->boxes + gates++);
         }
+    grid->gates = gates;
     float wanted[AXES];
     for (int axis = 0; axis < AXES; axis++)
         wanted[axis] = most(rank_ticks(grid, axis, ticks[axis], gates), 1);

@@ -14,24 +14,22 @@ int is_off_beam(const nt_tracker *tracker, const nt_heading *heading, double t, 
     return fabs(turns - rint(turns)) > slack + within_s / heading->period_s;
 }
 
-/* Clears the step's counts, and says how unlikely each mode is to be heard at time t. */
-void open_step(nt_tracker *tracker, double t)
+/* Clears the step's counts, and says how unlikely the mode is to be heard at time t. */
+void open_step(const nt_tracker *tracker, nt_mode *mode, double t)
 {
     const nt_tuning *k = &tracker->tuning;
-    for (nt_mode *mode = tracker->modes; mode < tracker->modes + tracker->mode_count; mode++) {
-        mode->count = mode->plotted = 0, mode->hits = mode->share = mode->gain = mode->prior = 0;
-        mode->gate = mode->track < 0 ? -1 : k->gate + 2 * most(rough_log(mode->usual / k->busy_plot), 0);
-        if (mode->track < 0 || t - mode->plotted_at < 1.5 * k->step_s)
-            continue;
-        const nt_heading *heading = tracker->headings + mode->track;
-        /* A wide gate that has lost its bearing would take in everything. Its emitter will be found anew. */
-        if (mode->flat[RF] > 0 && heading->has_bearing && heading->bearing.variance > squared(k->lost_bearing_deg))
-            mode->gate = -1;
-        if (heading->heard_at - mode->heard_at > k->flash_s)
-            mode->prior += k->waking;
-        if (is_off_beam(tracker, heading, t, k->step_s + heading->flash_s))
-            mode->prior += least(-logf(heading->off_beam + 1e-9f), k->off_beam);
-    }
+    mode->count = mode->plotted = 0, mode->hits = mode->share = mode->gain = mode->prior = 0;
+    mode->gate = mode->track < 0 ? -1 : k->gate + 2 * most(rough_log(mode->usual / k->busy_plot), 0);
+    if (mode->track < 0 || t - mode->plotted_at < 1.5 * k->step_s)
+        return;
+    const nt_heading *heading = tracker->headings + mode->track;
+    /* A wide gate that has lost its bearing would take in everything. Its emitter will be found anew. */
+    if (mode->flat[RF] > 0 && heading->has_bearing && heading->bearing.variance > squared(k->lost_bearing_deg))
+        mode->gate = -1;
+    if (heading->heard_at - mode->heard_at > k->flash_s)
+        mode->prior += k->waking;
+    if (is_off_beam(tracker, heading, t, k->step_s + heading->flash_s))
+        mode->prior += least(-logf(heading->off_beam + 1e-9f), k->off_beam);
 }
 
 /* Sums each mode's offsets, over its first pulses and then a sample, unless it has the pulses that it had when that was

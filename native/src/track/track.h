@@ -153,7 +153,7 @@ uint32_t shoulders(const nt_tuning *tuning, float *spans, const float *x, uint32
 
 /* plots.c */
 int is_off_beam(const nt_tracker *tracker, const nt_heading *heading, double t, float within_s);
-void open_step(nt_tracker *tracker, double t);
+void open_step(const nt_tracker *tracker, nt_mode *mode, double t);
 uint32_t measure_plots(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdicts *verdicts, size_t from,
                        size_t to, uint32_t hits);
 int bar_misfits(nt_tracker *tracker);
