@@ -65,4 +65,4 @@ def start_up():
 
 
 if __name__ == "__main__":
-    main(scaling, start_up)
+    main(__doc__, scaling, start_up)

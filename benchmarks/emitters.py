@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.cluster import HDBSCAN
 from sklearn.metrics import v_measure_score
 
-from harness import seeded_main, show
+from harness import main, show
 from noctule import Model, Tracker, deinterleave
 from noctule_export.training import train
 from noctule_sim.crowd import crowd
@@ -62,4 +62,4 @@ def unknowns(seed, long):
 
 
 if __name__ == "__main__":
-    seeded_main(__doc__, noise, unknowns)
+    main(__doc__, noise, unknowns)

@@ -18,15 +18,13 @@ import numpy as np
 import deinterleavers
 import noctule
 from deinterleavers import HEADER, NOCTULE_PEER, cells, judged, spread
-from harness import NOCTULE, seeded_main, show, timed
+from harness import NOCTULE, main, show, timed
 from noctule.tracking.hindsight import Hindsight
 from noctule_sim import receivers
-from noctule_sim.crowd import crowd
 from noctule_sim.fleets import fleet
 from noctule_sim.synthesis import blocks, simulate
 
 FLIGHTS = ("coast", "harbour", "busy")
-SPEED_PULSES = 10_000_000
 
 
 def fleet_seeds(seed, long):
@@ -175,20 +173,6 @@ def noise(seed, long):
     show(f"{seconds:,} s of noise. Target: no EDW", ["Noise", "Pulses a second", "EDWs"], rows)
 
 
-def speed(seed, long):
-    rows = []
-    scenes = [(kind, fleet(kind, seed), 10 if kind == "busy" else "") for kind in FLIGHTS]
-    scenes += [(f"{count} still, dense", crowd(count, seed, rate_hz=1e6), 20) for count in (9, 50, 250)]
-    with tempfile.TemporaryDirectory() as folder:
-        start_up = through_run(blocks(scenes[0][1], 10), folder)[1].seconds
-    for name, scenario, target in scenes:
-        with tempfile.TemporaryDirectory() as folder:
-            pulses, cost, _ = through_run(blocks(scenario, SPEED_PULSES * (4 if long else 1), seed, 600), folder)
-        rates = (pulses / spent / 1e6 if spent > 0 else "-" for spent in (cost.seconds, cost.seconds - start_up))
-        rows.append([name, f"{pulses:,}", *rates, target, cost.mb])
-    show("`run` on one core, in M PDW/s", ["Scene", "Pulses", "In all", "Start-up aside", "Target", "MB"], rows)
-
-
 def bookkeeping(seed, long):
     rows = []
     for kind in FLIGHTS:
@@ -201,5 +185,5 @@ def bookkeeping(seed, long):
 
 
 if __name__ == "__main__":
-    every = (accuracy, on_the_ground, long_flight, other_receivers, hoppers, noise, bookkeeping, speed, hdbscan_speed)
-    seeded_main(__doc__, *every, peers)
+    every = (accuracy, on_the_ground, long_flight, other_receivers, hoppers, noise, bookkeeping, hdbscan_speed)
+    main(__doc__, *every, peers)

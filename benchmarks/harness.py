@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from inspect import signature
 from typing import NamedTuple
 
 from rich import box
@@ -50,27 +51,22 @@ def best_of(work: Callable[[], object], repeats: int = 5) -> float:
     return min(times)
 
 
-def main(*parts: Callable[[], None]) -> None:
-    """Run the parts that the command line names, or all."""
-    by_name = {part.__name__: part for part in parts}
-    if not set(sys.argv[1:]) <= by_name.keys():
-        sys.exit(f"Usage: {sys.argv[0]} [{'] ['.join(by_name)}]")
-    for name in sys.argv[1:] or by_name:
-        by_name[name]()
+def main(description: str, *parts: Callable[..., None], default: int | None = None) -> None:
+    """Run the parts that the command line names, or else all, or the first `default` of them.
 
-
-def seeded_main(description: str, *parts: Callable[[int, bool], None]) -> None:
-    """As `main`, for parts that take a seed and whether to run their long form."""
+    A part may take the seed, and whether to run its long form.
+    """
     by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(by_name))
-    parser.add_argument("--long", action="store_true")
-    parser.add_argument("--seed", type=int, default=SEED)
-    options = parser.parse_args()
-    if strangers := set(options.parts) - by_name.keys():
+    if any("seed" in signature(part).parameters for part in parts):
+        parser.add_argument("--long", action="store_true")
+        parser.add_argument("--seed", type=int, default=SEED)
+    options = vars(parser.parse_args())
+    if strangers := set(options["parts"]) - by_name.keys():
         parser.error(f"no such part: {', '.join(strangers)}")
-    for name in options.parts or by_name:
-        by_name[name](options.seed, options.long)
+    for part in [by_name[name] for name in options["parts"]] or parts[:default]:
+        part(**{name: options[name] for name in ("seed", "long") if name in signature(part).parameters})
 
 
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -72,4 +72,4 @@ def gravity():
 
 
 if __name__ == "__main__":
-    main(guided, gravity)
+    main(__doc__, guided, gravity)

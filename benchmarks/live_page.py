@@ -116,4 +116,4 @@ def hours(count: int = 4, hour_s: float = 60) -> None:
 
 
 if __name__ == "__main__":
-    main(delay, hours) if sys.argv[1:] else delay()
+    main(__doc__, delay, hours, default=1)

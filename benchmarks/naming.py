@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 from msgspec.structs import replace as changed
 
-from harness import seeded_main, show
+from harness import main, show
 from noctule import Model, Pdws
 from noctule.tracking import TrackManager
 from noctule_export.training import train
@@ -214,4 +214,4 @@ def speed(seed, long):
 
 
 if __name__ == "__main__":
-    seeded_main(__doc__, harbour, overlaps, look_alikes, crowds, speed)
+    main(__doc__, harbour, overlaps, look_alikes, crowds, speed)

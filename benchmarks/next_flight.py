@@ -66,4 +66,4 @@ def _spread(shares):
 
 
 if __name__ == "__main__":
-    main(foretelling, adding)
+    main(__doc__, foretelling, adding)

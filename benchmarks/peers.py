@@ -17,15 +17,14 @@ def matrix(pdws):
 
 def smallest_tree(known, check, accuracy):
     """The smallest scikit-learn tree that reaches `accuracy` on `check`; if none does, that of their best."""
-    trees = [
-        DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=2**power, random_state=0).fit(
-            matrix(known), known.label
-        )
-        for power in range(2, 13)
-    ]
-    scores = [tree.score(matrix(check), check.label) for tree in trees]
-    wanted = min(accuracy, max(scores)) - EQUAL
-    return next(tree for tree, score in zip(trees, scores, strict=True) if score >= wanted)
+    trees, scores = [], []
+    for power in range(2, 13):
+        tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=2**power, random_state=0)
+        trees.append(tree.fit(matrix(known), known.label))
+        scores.append(tree.score(matrix(check), check.label))
+        if scores[-1] >= accuracy - EQUAL:
+            return tree
+    return next(tree for tree, score in zip(trees, scores, strict=True) if score >= max(scores) - EQUAL)
 
 
 def leaf_labels(tree):

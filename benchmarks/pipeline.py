@@ -1,4 +1,4 @@
-"""`run` on one core: a capture to the downlink beside a NumPy pipeline, the cost of a quiet window, and live delays.
+"""`run` on one core: flights, dense scenes beside a NumPy pipeline, the cost of a quiet window, and live delays.
 
 Usage: pipeline.py [PART...] [--long] [--seed N].
 The targets need --long: 40 million pulses a scene, and 100 live windows.
@@ -18,7 +18,7 @@ import numpy as np
 from msgspec.structs import replace as changed
 
 import peers
-from harness import NOCTULE, seeded_main, show, timed
+from harness import NOCTULE, main, show, timed
 from live import address, noctule
 from noctule import Model, write_pdws
 from noctule.bundle import read_bundle
@@ -28,11 +28,14 @@ from noctule_export.training import train
 from noctule_ground.receiver import Receiver
 from noctule_ground.runs import NamedEdw
 from noctule_sim.crowd import crowd
+from noctule_sim.fleets import fleet
 from noctule_sim.replay.encoder import Encoder
 from noctule_sim.scenario import load_scenario
 from noctule_sim.synthesis import blocks, simulate
 
 RATE = 1_000_000
+HEADER = ["Scene", "Pulses", "No bundle", "With one", "MB", "NumPy pipeline", "Speed-up"]
+RATES = "M PDW/s, start-up aside (and included)."
 ELSEWHERE = crowd(3, 0, rate_hz=RATE, band=(100, 200))
 PEER = Path(__file__).with_name("numpy_pipeline.py").read_text()
 
@@ -50,40 +53,57 @@ def scenes(pulses, seed, long):
     noise = changed(noisy, emitter=(), noise=changed(noisy.noise, rate_hz=RATE))
     for count, scene in crowds.items():
         yield f"{count} emitters", scene, blocks(scene, pulses, seed + 1), True
-        yield f"{count} emitters, no bundle", None, blocks(scene, pulses, seed + 1), False
     yield "Noise alone", crowds[9], blocks(noise, pulses, seed + 1), False
-    yield "Noise alone, no bundle", None, blocks(noise, pulses, seed + 1), False
     if long:
         yield "50 emitters, half noise", crowds[50], blocks(noisy, pulses, seed + 1), False
-        yield "250 unknown to the bundle", ELSEWHERE, blocks(crowds[250], pulses, seed + 1), False
         for name in ("low-overlap", "high-overlap", "same-type"):
             yield name, name, at_full_rate(name, pulses, seed), True
 
 
-def from_file(seed, long):
+def with_start_up(run, capture, first, repeats):
+    """The cost of `run` on a capture, and the seconds of it that its `first` few pulses take too."""
+    costs = [timed(NOCTULE, *run, "--source", source, repeats=repeats) for source in (first, capture)]
+    return costs[1], costs[0].seconds
+
+
+def through_run(name, flight, known, check, repeats):
+    """A row for `run` on these blocks: with no bundle, with one trained on `known`, and the peer, given a `check`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle, tree, capture, first, down = (
+            Path(scratch, part) for part in ("bundle", "tree", "a.pdw", "b.pdw", "down")
+        )
+        pulses = write_pdws(capture, (replace(block, label=None, names=()) for block in flight))
+        write_pdws(first, [known[:10]])
+        model = Model(train(known))
+        model.bundle.write(bundle)
+        row = [name, f"{pulses / 1e6:.3g} M"]
+        for bundles in ([], [bundle]):
+            cost, start_up = with_start_up(["run", *bundles, "--downlink", down], capture, first, repeats)
+            row.append(f"{pulses / (cost.seconds - start_up) / 1e6:.1f} ({pulses / cost.seconds / 1e6:.1f})")
+        if check is None:
+            return [*row, cost.mb, "", ""]
+        fitted = peers.smallest_tree(known, check, score(check, model.classify(check)).accuracy)
+        tree.write_bytes(pickle.dumps((fitted, peers.leaf_labels(fitted))))
+        theirs = timed(PEER, tree, capture, Path(scratch, "records"), repeats=repeats).seconds
+        return [*row, cost.mb, f"({pulses / theirs / 1e6:.1f})", f"{theirs / cost.seconds:.1f}x"]
+
+
+def flights(seed, long):
+    rows = []
+    for kind in ("coast", "harbour", "busy"):
+        scene = fleet(kind, seed)
+        flight = blocks(scene, 40_000_000 if long else 5_000_000, seed + 1, 600)
+        known = simulate(scene, seed=seed, seconds=300 if kind == "harbour" else 60)
+        rows.append(through_run(kind, flight, known, None, 5 if long else 1)[:-2])
+    show(f"`run` on up to ten minutes of flight. {RATES} Target: 12", HEADER[:-2], rows)
+
+
+def dense(seed, long):
     rows, pulses, repeats = [], *((40_000_000, 3) if long else (5_000_000, 1))
     for name, trained_on, flight, has_peer in scenes(pulses, seed, long):
-        with tempfile.TemporaryDirectory() as scratch:
-            bundle, tree, capture, down = (Path(scratch, part) for part in ("bundle", "tree", "flight.pdw", "down"))
-            write_pdws(capture, (replace(block, label=None, names=()) for block in flight))
-            run = ["run", "--source", capture, "--downlink", down, "--stats", Path(scratch, "stats")]
-            if trained_on:
-                known, check = simulate(trained_on, 200_000, seed), simulate(trained_on, 50_000, seed + 2)
-                model = Model(train(known))
-                model.bundle.write(bundle)
-                run.append(bundle)
-            ours, receiver = timed(NOCTULE, *run, repeats=repeats), Receiver([model.bundle] if trained_on else [])
-            receiver.feed(down.read_bytes())
-            heard = sum(not named.edw.merged_into for named in receiver.emitters)
-            row = [name, heard, pulses / ours.seconds / 1e6, ours.mb, "", ""]
-            if has_peer:
-                fitted = peers.smallest_tree(known, check, score(check, model.classify(check)).accuracy)
-                tree.write_bytes(pickle.dumps((fitted, peers.leaf_labels(fitted))))
-                theirs = timed(PEER, tree, capture, Path(scratch, "records"), repeats=repeats)
-                row[-2:] = pulses / theirs.seconds / 1e6, f"{theirs.seconds / ours.seconds:.1f}x"
-            rows.append(row)
-    header = ["Scene", "Emitters reported", "M PDW/s", "MB", "NumPy pipeline", "Speed-up"]
-    show(f"`run` on {pulses:,} pulses, start-up included (targets: 25 M PDW/s, and 4x NumPy)", header, rows)
+        check = simulate(trained_on, 50_000, seed + 2) if has_peer else None
+        rows.append(through_run(name, flight, simulate(trained_on, 200_000, seed), check, repeats))
+    show(f"`run` at 1 M PDW/s. {RATES} Targets: 25, and 4x the NumPy pipeline with a bundle", HEADER, rows)
 
 
 def quiet_window(seed, long):
@@ -147,4 +167,4 @@ def latency(seed, long):
 
 
 if __name__ == "__main__":
-    seeded_main(__doc__, from_file, quiet_window, latency)
+    main(__doc__, flights, dense, quiet_window, latency)

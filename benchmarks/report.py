@@ -4,7 +4,6 @@ flight  9 million pulses of the busy flight, and of many fast radars: 3 s each
 large   100 million pulses: a minute and 15 MB, in the memory that 10 million take. Needs 2.5 GB of temporary space
 """
 
-import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -74,4 +73,4 @@ def large(most: int = 100_000_000) -> None:
 
 
 if __name__ == "__main__":
-    main(flight, large) if sys.argv[1:] else flight()
+    main(__doc__, flight, large, default=1)

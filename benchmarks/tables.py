@@ -93,4 +93,4 @@ def training():
 
 
 if __name__ == "__main__":
-    main(accuracy, comparison, training)
+    main(__doc__, accuracy, comparison, training)

@@ -185,4 +185,4 @@ def speed(windows=24):
 
 
 if __name__ == "__main__":
-    main(pris, flights, trains, speed)
+    main(__doc__, pris, flights, trains, speed)

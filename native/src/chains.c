@@ -1,5 +1,7 @@
 /* A forward filter for each chain over which pulse was its latest, with the other chains as its clutter; then a pass
  * back along the likeliest links, so that later pulses settle earlier ones. docs/naming.md has the equations. */
+#include <string.h>
+
 #include "noctule.h"
 
 #define LEAST_TO_KEEP 1e-4f /* the chance of an end; one sharp gap can make up for about this much */
@@ -14,6 +16,33 @@ static float standing(const nt_chain *chain, const nt_end *end)
     return end->weight * chain->steps[end->step].survival;
 }
 
+/* A float's bits rise nearly as its logarithm does. */
+static int32_t bits_of(int64_t gap)
+{
+    float value = (float)(gap > 0 ? gap : 0);
+    int32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static int32_t rung_of(const nt_chain *chain, int64_t gap)
+{
+    int32_t rung = (bits_of(gap) - chain->lowest) >> chain->shift;
+    return rung < 0 ? 0 : rung < NT_RUNGS ? rung : NT_RUNGS - 1;
+}
+
+static void open_chain(nt_chain *chain, int64_t toa)
+{
+    int32_t last = chain->count - 1, step = 0;
+    chain->end[chain->ends++] = (nt_end){toa, 1, last, NO_LINK};
+    chain->lowest = bits_of(chain->steps[last > 1].edge), chain->shift = 0;
+    while (last && (bits_of(chain->steps[last - 1].edge) - chain->lowest) >> chain->shift >= NT_RUNGS - 1)
+        chain->shift++;
+    for (int32_t rung = 0; rung < NT_RUNGS; chain->passed[rung++] = step)
+        while (step < last && rung_of(chain, chain->steps[step].edge) < rung)
+            step++;
+}
+
 /* Moves the ends on to time `toa`, and gives the pulses a second now due, which holds up to `until`. Ends beyond the last
  * edge have one future, so they become one. */
 static float advance(nt_chain *chain, int64_t toa, uint64_t *until)
@@ -25,7 +54,8 @@ static float advance(nt_chain *chain, int64_t toa, uint64_t *until)
     for (int32_t e = 0; e < chain->ends; e++) {
         nt_end *end = chain->end + e;
         int64_t gap = elapsed((uint64_t)end->toa, (uint64_t)toa);
-        int32_t step = end->step;
+        int32_t step = chain->passed[rung_of(chain, gap)];
+        step = step > end->step ? step : end->step;
         while (step < chain->count - 1 && gap >= steps[step].edge)
             step++;
         end->step = step;
@@ -134,7 +164,7 @@ void nt_follow(nt_chain *chains, int32_t count, const int64_t *toa, const int32_
     for (int32_t k = 0; k < count; k++) {
         nt_chain *chain = chains + k;
         if (chain->count && !chain->ends)
-            chain->end[chain->ends++] = (nt_end){toa[0], 1, chain->count - 1, NO_LINK};
+            open_chain(chain, toa[0]);
         until[k] = (uint64_t)toa[0];
     }
     int32_t used = 0;

@@ -1,6 +1,9 @@
 /* Pulse trains as chains: each pulse of a train follows the one before it after a gap of known density. */
 
-enum { NT_ENDS = 16 }; /* pulses that a chain keeps in mind as its possible latest */
+enum {
+    NT_ENDS = 16,   /* pulses that a chain keeps in mind as its possible latest */
+    NT_RUNGS = 512, /* equal parts of the logarithm of its gaps, by which their steps are found */
+};
 
 /* One step of a gap density. It holds gaps from the step before up to `edge`. */
 typedef struct {
@@ -23,6 +26,8 @@ typedef struct {
     float restart; /* pulses a second that come at any time, whatever the gap */
     int32_t ends;
     nt_end end[NT_ENDS];
+    int32_t lowest, shift;
+    int32_t passed[NT_RUNGS]; /* steps that every gap on that rung is beyond */
 } nt_chain;
 
 /* Scratch: a pulse that may be a chain's, and the link that it would follow. */
