@@ -61,7 +61,7 @@ sanitize: instrumented-sanitize
 		build/sanitize/bin/python -m pytest -q --capture=sys $(C_TESTS)
 
 # Needs clang. Findings go to tests/fuzz/findings.
-FUZZ_TARGETS ?= stream capture bundle downlink
+FUZZ_TARGETS ?= stream capture bundle downlink tracker
 FUZZ_SECONDS ?= 600
 
 fuzz: instrumented-fuzz

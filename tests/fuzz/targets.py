@@ -1,4 +1,4 @@
-"""What the fuzzer calls: for each parser, some sound inputs to start from, and a check that any input must pass.
+"""What the fuzzer calls: for each parser and the tracker, some sound inputs to start from, and a check that any input must pass.
 
 Random changes almost never get past a checksum, so each target can make the checksums of its input right again.
 """
@@ -229,7 +229,53 @@ def check_downlink(data):
     terminal.screen(board, width=80, height=24)
 
 
+# Tracker: whether a bundle names the tracks, and the window; then for each train a row of float32: its start, PRI and
+# jitter in ns, its number of pulses, and the centres and spreads of its RF, PD, AMP and DOA.
+
+_TRAIN_FIELDS, _MOST_TRAINS, _MOST_PULSES = 12, 24, 400
+_WINDOWS_S = (0.01, 0.1, 1.0, 30.0)
+
+
+def tracker_seeds():
+    trains = [
+        [0, 1.5e6, 0, 399, 9400, 1000, -40, 10, 1, 10, 2, 3],
+        [2e5, 1.5e6, 1e5, 399, 9400, 1000, -55, 359, 1, 10, 2, 3],
+        [3e8, 2e6, 20, 200, 3000, 5000, -50, np.nan, 90, 10, 0, 0],
+        [0, 3e6, 1e9, 399, 5000, 9000, -60, 180, 2000, 4000, 10, 200],
+        [-1e18, 1e16, 0, 99, 3e38, 1e-40, np.inf, 9e4, 1e37, 0, 0, 1e5],
+    ]
+    for options in range(8):
+        yield bytes([options]) + np.array(trains[: 4 + options % 2], np.float32).tobytes()
+
+
+@cache
+def _model():
+    return _load(next(bundle_seeds()))
+
+
+def check_tracker(data):
+    count = min(len(data[1:]) // (4 * _TRAIN_FIELDS), _MOST_TRAINS)
+    rng, blocks = np.random.default_rng(0), []
+    with np.errstate(all="ignore"):
+        for train in (
+            np.frombuffer(data[1:], np.float32, count * _TRAIN_FIELDS).reshape(-1, _TRAIN_FIELDS).astype(float)
+        ):
+            start, pri, jitter, pulses = np.nan_to_num(train[:4])
+            errors = rng.standard_normal((5, int(abs(pulses) % _MOST_PULSES)))
+            toa = np.nan_to_num(start + pri * np.arange(errors.shape[1]) + jitter * errors[4]).clip(-9e18, 9e18)
+            blocks.append(Pdws(toa.astype(np.int64), *(train[4:8, None] + train[8:, None] * errors[:4])))
+    pdws, options = Pdws.concatenate(blocks), sum(data[:1])
+    pdws = pdws[np.argsort(pdws.toa) if options & 8 == 0 else slice(None)]
+    pdws = pdws[pdws.valid]
+    tracker = TrackManager(_model() if options & 1 else None, _WINDOWS_S[options >> 1 & 3])
+    edws = [edw for window in [*tracker.feed(pdws), *tracker.finish()] for edw in window.edws]
+    standing = [edw for edw in {edw.identity: edw for edw in edws}.values() if not edw.merged_into]
+    assert all(0 <= edw.confidence <= 1 for edw in edws)
+    assert sum(edw.pulses for edw in standing) + tracker.unattributed == len(pdws)
+
+
 TARGETS = {
+    "tracker": (tracker_seeds, check_tracker),
     "stream": (stream_seeds, check_stream),
     "capture": (capture_seeds, check_capture),
     "bundle": (bundle_seeds, check_bundle),

@@ -1,0 +1,76 @@
+"""So many emitters that the looks at them, and their EDWs, must take turns."""
+
+from collections import defaultdict
+from functools import cache
+
+import numpy as np
+import pytest
+
+from noctule import Model
+from noctule.tracking import TrackManager
+from noctule.tracking import constants as k
+from noctule.tracking.naming import tuning
+from noctule_export.training import train
+from noctule_sim.synthesis import simulate
+from scenes import name_of, radar, reported, scene, totals, windows
+
+
+def lattice(count):
+    """Emitters that lie well apart, each with its own PRI."""
+    places = [(2000 + 40 * (n % 300), 1000 * (1 + n // 300), 5000 + 7 * n, 37 * n % 360) for n in range(count)]
+    return scene(*(radar(f"radar-{n}", *map(float, place)) for n, place in enumerate(places)))
+
+
+@cache
+def flight(count, seconds):
+    return simulate(lattice(count), seed=1, seconds=seconds)
+
+
+def told(found, model=None):
+    by_name = defaultdict(list)
+    for window in found:
+        for edw in window.edws:
+            by_name[name_of(model, edw)].append(edw)
+    return by_name
+
+
+def test_thousands_are_all_reported_within_seconds_and_take_turns_in_short_windows():
+    pdws = flight(2400, 9)
+    found = windows(None, pdws, window_s=0.1)
+    by_name = told(found)
+    first = [edws[0].t for edws in by_name.values()]
+    assert len(by_name) == 2400
+    assert 1.5 < max(first) < 7
+    assert max(np.diff([edw.t for edw in edws]).max() for edws in by_name.values()) < k.LONGEST_TURN_S + 0.01
+    assert sum(len(window.edws) for window in found if 7 < window.t <= 8) <= k.EDWS_A_SECOND
+    assert sorted(edws[-1].pulses for edws in by_name.values()) == pytest.approx(sorted(totals(pdws).values()), abs=3)
+
+
+@pytest.mark.parametrize(("count", "window_s"), [(2700, 1.0), (200, 0.1)])
+def test_otherwise_each_has_an_edw_in_every_window(count, window_s):
+    found = windows(None, flight(count, 9), window_s=window_s)
+    assert [len(window.edws) for window in found if 7 < window.t < 8.5] == [count] * round(1.49 // window_s)
+
+
+def test_a_capture_that_ends_leaves_none_waiting():
+    assert len(reported(None, flight(2400, 9)[:600_000])) == 2400
+
+
+def test_a_trained_emitter_that_waits_for_its_name_is_never_sent_as_unknown(monkeypatch):
+    monkeypatch.setattr(tuning, "SAVED_WORK", 40.0)
+    monkeypatch.setattr(tuning, "WORK_A_SECOND", 100.0)
+    model, pdws = Model(train(simulate(lattice(40), 40_000, seed=2))), flight(40, 12)
+    by_name = told(windows(model, pdws, window_s=0.5), model)
+    assert {name: edws[-1].pulses for name, edws in by_name.items()} == pytest.approx(totals(pdws), abs=3)
+    assert 2 < max(edws[0].t for edws in by_name.values()) < 10
+
+
+def test_under_overload_fewer_new_tracks_are_looked_at():
+    pdws, counts = flight(2700, 9), []
+    for shedding in (False, True):
+        manager = TrackManager()
+        list(manager.feed(pdws[: pdws.toa.searchsorted(pdws.toa[0] + 12 * 10**8)]))
+        manager.shedding = shedding
+        later = manager.feed(pdws[slice(*pdws.toa.searchsorted(pdws.toa[0] + np.array([12, 32]) * 10**8))])
+        counts.append(len(list(later)[-1].edws))
+    assert counts[1] < counts[0] - k.LOOKS_A_SECOND / 4
