@@ -1,4 +1,4 @@
-"""What the fuzzer calls: for each parser and the tracker, some sound inputs to start from, and a check that any input must pass.
+"""What the fuzzer calls: for each parser and the tracker, sound inputs to start from, and a check on any input.
 
 Random changes almost never get past a checksum, so each target can make the checksums of its input right again.
 """

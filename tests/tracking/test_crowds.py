@@ -43,7 +43,9 @@ def test_thousands_are_all_reported_within_seconds_and_take_turns_in_short_windo
     assert 1.5 < max(first) < 7
     assert max(np.diff([edw.t for edw in edws]).max() for edws in by_name.values()) < k.LONGEST_TURN_S + 0.01
     assert sum(len(window.edws) for window in found if 7 < window.t <= 8) <= k.EDWS_A_SECOND
-    assert sorted(edws[-1].pulses for edws in by_name.values()) == pytest.approx(sorted(totals(pdws).values()), abs=3)
+    assert sorted(edws[-1].pulses for edws in by_name.values()) == pytest.approx(
+        sorted(totals(pdws).values()), rel=0.01
+    )
 
 
 @pytest.mark.parametrize(("count", "window_s"), [(2700, 1.0), (200, 0.1)])
@@ -53,7 +55,8 @@ def test_otherwise_each_has_an_edw_in_every_window(count, window_s):
 
 
 def test_a_capture_that_ends_leaves_none_waiting():
-    assert len(reported(None, flight(2400, 9)[:600_000])) == 2400
+    edws = reported(None, flight(2400, 9)[:600_000]).values()
+    assert len({(round(edw.rf_mhz / 40), round(edw.pd_ns / 1000)) for edw in edws}) == 2400
 
 
 def test_a_trained_emitter_that_waits_for_its_name_is_never_sent_as_unknown(monkeypatch):

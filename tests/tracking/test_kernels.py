@@ -96,7 +96,13 @@ def test_a_pulse_gets_a_mode_just_where_a_gate_holds_it(variant, emitters, has_d
     spread = gates.modes["flat"][near, :3] + np.sqrt(k.GATE * (gates.modes["typical"] + gates.modes["slack"])[near, :3])
     rf, pd, doa = (centre[near, :3] + spread * rng.uniform(-1.2, 1.2, (count, 3))).T
     doa = np.where(has_doa & (rng.random(count) > 0.1), doa + gates.c.turn.value, np.nan) % 360
-    probes = Pdws(2 * 10**9 + np.arange(count) * 15_000, rf, pd.clip(1), rng.uniform(-60, -50, count), doa)
+    probes = Pdws(
+        2 * 10**9 + np.arange(count) * 15_000,
+        rf,
+        pd.clip(1),
+        gates.modes["peak_db"][near] - rng.uniform(0, 8, count),
+        doa,
+    )
     errors = gates.c.errors
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gates.c.tuning, "misfit", np.inf)  # they are no emitter's plots, and would be refused

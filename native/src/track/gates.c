@@ -94,7 +94,7 @@ static void place_pairs(nt_tracker *tracker, const tile *t, size_t held, uint16_
     nt_mode *modes = tracker->modes;
     size_t contested = 0;
     of_pulse[-1] = of_pulse[held] = TILE;
-    for (size_t n = 0; n < held; n++) {
+    for (ptrdiff_t n = 0; n < (ptrdiff_t)held; n++) {
         uint32_t i = of_pulse[n], is_alone = (i != of_pulse[n - 1]) & (i != of_pulse[n + 1]);
         modes[mode_of[t->row[i]] = of_mode[n]].count += is_alone;
         rivals[contested] = (uint16_t)n, contested += !is_alone;
