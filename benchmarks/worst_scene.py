@@ -15,6 +15,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy.optimize  # noqa: F401  As a live run does at start-up.
 from msgspec.structs import replace
 
 from harness import SEED, show
@@ -39,6 +40,7 @@ class Scene(NamedTuple):
     window: float = 1.0
     trained: int = 0
     flying: int = 0  # with turns, echoes and rotating beams
+    doa: int = 1  # the analyzer measures it
 
 
 TRAITS = {
@@ -50,6 +52,7 @@ TRAITS = {
     "window": (0.1, 0.25, 1.0, 5.0),
     "trained": (0, 1),
     "flying": (0, 1),
+    "doa": (0, 1, 1),
 }
 
 
@@ -73,8 +76,9 @@ def scenario_of(scene, seed):
             emitter = replace(emitter, range_km=(4.0, 25.0), scan=Scan(rng.uniform(1.3, 5), 2.0, patchy_db=4.0))
         emitters.append(emitter)
     flight = {"platform": Platform(leg_s=(1.0, 3.0)), "receiver": Receiver(echoes=0.05)} if scene.flying else {}
+    measurement = replace(base.measurement, missing=() if scene.doa else ("doa",))
     # More emitters than a scenario file may have: the limit is checked only as a file is read.
-    return replace(base, emitter=tuple(emitters), **flight)
+    return replace(base, emitter=tuple(emitters), measurement=measurement, **flight)
 
 
 @cache
