@@ -16,14 +16,16 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import show
+import worst_scene
+from harness import SEED, show
 from noctule import Pdws, write_pdws
 from noctule.live import LiveSource
 from noctule.transport.url import parse_url
 from noctule_export.training import train
-from noctule_sim.synthesis import simulate
+from noctule_sim.synthesis import blocks, simulate
 
 RATE = 1_000_000
+HARD_SECONDS = 60  # of a hard scene, which is sent over and over
 RSS_POINTS = 6
 SUSTAINED = ["M PDW/s", "Seconds", "Options", "Missing", "Lost", "Dropped", "Socket drops", "CPU %", "MB over time"]
 FAULTS = (
@@ -89,6 +91,14 @@ def sustain(folder, speed, seconds, options=""):
     return *sent, missing, stats["lost"], stats["dropped"], stats["socket_drops"], 100 * cpu / tally["seconds"], peaks
 
 
+def hard_soak(folder, scene, seconds):
+    flight = blocks(worst_scene.scenario_of(scene, SEED), seed=SEED + 1, seconds=min(seconds, HARD_SECONDS))
+    write_pdws(folder / "scene.pdw", (replace(block, label=None, names=()) for block in flight))
+    worst_scene.model_of(scene, SEED).bundle.write(folder / "scene.bundle")
+    row = sustain(folder, 1, seconds, f"--record flight --window {scene.window}")
+    show("UDP into `run` with a bundle, on a hard scene (target: none missing)", SUSTAINED, [row])
+
+
 def sending_rate(folder):
     url = address("udp", folder)
     with LiveSource(parse_url(url)):
@@ -147,10 +157,15 @@ def main():
     parser.add_argument("--soak", type=float, default=15, help="seconds at 1 M PDW/s; records 24 MB for each")
     parser.add_argument("--surge", type=float, default=10, help="seconds at 5 M PDW/s")
     parser.add_argument("--scene", default="low-overlap", help="a scenario, sped up to 1 M PDW/s")
+    parser.add_argument(
+        "--hard", type=worst_scene.parsed, help="soak only, on this scene of worst_scene.py: TRAIT=VALUE,..."
+    )
     options = parser.parse_args()
     logging.disable()  # the unplugging is on purpose
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        if options.hard:
+            return hard_soak(folder, options.hard, options.soak)
         scene = stage(folder, options.scene, train(simulate(options.scene, 100_000, seed=1)))
         show(
             "UDP into `run` (targets: none missing; at 1 M PDW/s, 25% of a core and a flat 150 MB)",

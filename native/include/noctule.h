@@ -24,6 +24,8 @@ void nt_use_variant(int variant); /* 0 <= variant < nt_variant_count() */
 
 #include "noctule/window.h"
 
+#include "noctule/grid.h"
+
 #include "noctule/track.h"
 
 #include "noctule/timing.h"

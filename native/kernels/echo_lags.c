@@ -10,7 +10,8 @@ enum { TILE = 1024, LEAD = 16 };
 
 _Static_assert(LEAD >= 2 * NT_ECHO_REACH, "a tile must see its first pulse's parent, and that one's");
 
-/* The tile's part of a column, after LEAD earlier values. Before the first pulse those are NaN, which nothing is like. */
+/* The tile's part of a column, after LEAD earlier values. Before the first pulse those are NaN, which nothing is like.
+ */
 static inline const float *with_lead(const float *column, size_t start, int count, float *room)
 {
     if (start)
@@ -27,7 +28,8 @@ NT_KERNEL(void, nt_echo_lags, (const nt_pulses *pulses, const nt_tuning *tuning,
     for (size_t start = 0; start < pulses->count; start += TILE) {
         const int count = (int)(pulses->count - start < TILE ? pulses->count - start : TILE);
         float room[3][LEAD + TILE], gap[LEAD + TILE];
-        const float *rf = with_lead(pulses->rf, start, count, room[0]), *pd = with_lead(pulses->pd, start, count, room[1]);
+        const float *rf = with_lead(pulses->rf, start, count, room[0]),
+                    *pd = with_lead(pulses->pd, start, count, room[1]);
         const float *amp = with_lead(pulses->amp, start, count, room[2]);
         const int64_t *toa = pulses->toa + start;
         uint8_t found[LEAD + TILE];

@@ -54,6 +54,7 @@ def fly(config: RunConfig, config_file: Path | None, stopped: Callable[[], bool]
                 pipeline.reload(open_classifier)
 
         gc.freeze()  # all that is loaded stays, and a collection that walked it would hold a window up
+        parts.callback(gc.unfreeze)
         if config.live:
             log.info("listening on %s", config.source_url)
         systemd.notify("READY=1")

@@ -47,7 +47,7 @@ class Gates:
         c.modes, c.headings = ffi.from_buffer("nt_mode[]", self._modes), ffi.from_buffer("nt_heading[]", self._headings)
         c.turn.rate_variance = constants.MOST_TURN_RATE**2
         self.clutter = self._headings["clutter"]  # nobody's pulses a second that fall in each track's gates
-        self._verdicts = Verdicts.blank(np.empty(constants.BATCH_PULSES, np.float32))
+        self._verdicts = Verdicts.blank(np.empty(lib.NT_STEP_PULSES, np.float32))
         self._c_relatives = ffi.new("nt_relative[]", lib.NT_RELATIVES)
         self._relatives = list(self._c_relatives)
         self._gated = np.zeros(SLOTS, bool)

@@ -47,4 +47,4 @@ class Watch:
         checked, misfits, near = (column[suspects] for column in (self._checked, self._misfits, self._near))
         is_noisy, is_off = misfits - near >= np.maximum(least, share * checked), near > tuning.STRAY_MISFITS * checked
         order = (checked / misfits).argsort(kind="stable")
-        return suspects.take(order).compress((is_noisy | is_off)[order])
+        return np.asarray(suspects[order[(is_noisy | is_off)[order]]])
