@@ -165,7 +165,8 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if options.hard:
-            return hard_soak(folder, options.hard, options.soak)
+            hard_soak(folder, options.hard, options.soak)
+            return
         scene = stage(folder, options.scene, train(simulate(options.scene, 100_000, seed=1)))
         show(
             "UDP into `run` (targets: none missing; at 1 M PDW/s, 25% of a core and a flat 150 MB)",

@@ -64,7 +64,8 @@ class Cost(NamedTuple):
 
 def scenario_of(scene, seed):
     rng = np.random.default_rng([seed, 8])
-    base = crowd(scene.emitters, seed, rate_hz=scene.rate * (1 - scene.noise), noise=scene.noise / (1 - scene.noise))
+    signal_hz = max(scene.rate * (1 - scene.noise), scene.emitters)  # a scenario has no PRI of over 10 s
+    base = crowd(scene.emitters, seed, rate_hz=signal_hz, noise=scene.rate * scene.noise / signal_hz)
     emitters = []
     for number, emitter in enumerate(base.emitter):
         if scene.channels and number % 4 == 0:
