@@ -105,10 +105,20 @@ static int extend(nt_chain *chain, int64_t toa, float odds, int32_t number, nt_l
         chain->end[kept++] = end;
     }
     chain->ends = kept;
-    if (kept == NT_ENDS && chance <= least)
+    if (kept >= chain->most_ends && chance <= least)
         return 0;
-    chain->end[kept < NT_ENDS ? chain->ends++ : weakest] = (nt_end){toa, chance, 0, number};
+    chain->end[kept < chain->most_ends ? chain->ends++ : weakest] = (nt_end){toa, chance, 0, number};
     return 1;
+}
+
+static void drop_spare_ends(nt_chain *chain)
+{
+    while (chain->ends > chain->most_ends) {
+        nt_end *weakest = chain->end;
+        for (nt_end *end = chain->end; end < chain->end + chain->ends; end++)
+            weakest = standing(chain, end) < standing(chain, weakest) ? end : weakest;
+        *weakest = chain->end[--chain->ends];
+    }
 }
 
 /* Lets the chance of each end flow back along its links. A pulse goes to the chain that is surest of it. */
@@ -165,6 +175,7 @@ void nt_follow(nt_chain *chains, int32_t count, const int64_t *toa, const int32_
         nt_chain *chain = chains + k;
         if (chain->count && !chain->ends)
             open_chain(chain, toa[0]);
+        drop_spare_ends(chain);
         until[k] = (uint64_t)toa[0];
     }
     int32_t used = 0;

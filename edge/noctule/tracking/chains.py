@@ -33,10 +33,16 @@ class Chains:
             if isinstance(given, Gaps):
                 chain = self._chains[index]
                 chain.steps, chain.count = ffi.from_buffer("nt_step[]", given.steps), len(given.steps)
+            self._chains[index].most_ends = lib.NT_ENDS
             self._chains[index].restart = self.restart_hz[index]
 
     def __len__(self) -> int:
         return len(self._given)
+
+    def narrow(self, ends: int) -> None:
+        """From now on each keeps at most so many pulses in mind as its latest. Time goes with their number."""
+        for chain in self._chains:
+            chain.most_ends = min(max(ends, 1), lib.NT_ENDS)
 
     def follow(
         self, toa: Toas, clutter_hz: ArrayLike, likelihood: ArrayLike = 1.0, row: ArrayLike | None = None

@@ -161,7 +161,7 @@ class TrackManager:
         owner = verdicts.owner
         if self._namer:
             gates.publish_bearings()
-            earlier = self._namer.settle(pdws, owner, t, seconds, last, verdicts.lag)
+            earlier = self._namer.settle(pdws, verdicts, t, seconds, last)
             self._search.yield_to(owner, self._judged)
             self._enter_late([self._search.give(slot, toa[toa < pdws.toa[0]]) for slot, toa in earlier])
         self._trains.settle(pdws, owner, t, self._namer.claims if self._namer else lambda slot: False)

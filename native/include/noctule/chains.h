@@ -19,11 +19,12 @@ typedef struct {
     int32_t link;
 } nt_end;
 
-/* The caller sets the first three and zeroes the rest, which carries over from call to call. */
+/* The caller sets the first four and zeroes the rest, which carries over from call to call. */
 typedef struct {
     const nt_step *steps;
     int32_t count; /* of steps; 0 for a chain without timing, whose pulses all come by `restart` */
     float restart; /* pulses a second that come at any time, whatever the gap */
+    int32_t most_ends; /* from 1 to NT_ENDS; it may change from call to call */
     int32_t ends;
     nt_end end[NT_ENDS];
     int32_t lowest, shift;

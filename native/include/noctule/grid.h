@@ -37,6 +37,8 @@ typedef struct {
     nt_ruler ruler[2];
     size_t pulses, laid_for;         /* of a batch: lately, and when it was made */
     float growth;                    /* of a gate's usual errors, that it is listed with at most */
+    float thrift;                    /* by which that has been cut, less 1, since too many pairs were tried */
+    size_t pairs;                    /* tried in this step */
     int64_t life;                    /* pulses that it may yet serve */
     int32_t weakest;                 /* the level of AMP that gates are listed for */
     uint32_t place[3][NT_TICKS + 1]; /* a cell's number is the sum of its three ticks' places */

@@ -15,8 +15,8 @@ enum {
 
 /* tracking/constants.py gives each one's value, unit and reason. */
 typedef struct {
-    float step_s, gate, busy_plot, crowd, soft_edge, level_step_db, weak_growth, most_growth, worst_error, error_memory,
-        narrow_excess, far_tighter;
+    float step_s, gate, busy_plot, crowd, pairs_a_second, least_growth, soft_edge, level_step_db, weak_growth,
+        most_growth, worst_error, error_memory, narrow_excess, far_tighter;
     float drift[4], most_drift, wander_gain, shape_memory, most_widening, lone_clutter, echo_surplus;
     float least_plot, misfit, waking, off_beam, off_pace, wide_off_pace, least_hop, most_pace_error, least_pace_error,
         at_once, beam_phase, flash_s;

@@ -89,13 +89,14 @@ static void place(nt_tracker *tracker, const nt_pulses *p, const nt_verdicts *v,
 {
     if (!are_gates_listed(tracker))
         list_gates(tracker, tracker->grid.pulses, SPARE_ROOM, -INFINITY);
-    tracker->grid.life -= (int64_t)(to - from);
+    tracker->grid.life -= (int64_t)(to - from), tracker->grid.pairs = 0;
     shape_cores(tracker);
     float turned = tracker->turn.rate * span;
     size_t left = nt_sieve(tracker, p, v, from, to, tracker->turn.value - turned / 2, turned / (float)(to - from));
     for (int32_t m = 0; m < tracker->mode_count; m++)
         tracker->modes[m].count = tracker->grid.counts[FIRST_CORE + m];
     associate(tracker, p, v, left);
+    note_pairs(tracker);
 }
 
 void nt_associate(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdicts *verdicts, double until)

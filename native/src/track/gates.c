@@ -55,7 +55,7 @@ static size_t list_pairs(nt_tracker *tracker, const tile *t, uint32_t *next)
         } while (__builtin_expect((done += NT_COPIED) < count, 0));
         pairs += count;
     }
-    *next = (uint32_t)i;
+    *next = (uint32_t)i, tracker->grid.pairs += pairs;
     return pairs;
 }
 

@@ -164,7 +164,8 @@ void list_gates(nt_tracker *tracker, size_t pulses, float stretch, double founde
     float side = 1; /* its cube is the volume */
     while (side * side * side * (float)(tracker->mode_count + 1) < tracker->tuning.crowd)
         side *= 1.1f;
-    tracker->grid.growth = side * side, tracker->grid.laid_for = pulses;
+    tracker->grid.growth = most(side * side / (1 + tracker->grid.thrift), tracker->tuning.least_growth),
+    tracker->grid.laid_for = pulses;
     for (nt_mode *mode = tracker->modes; mode < tracker->modes + tracker->mode_count; mode++) {
         nt_room *room = tracker->grid.rooms + (mode - tracker->modes);
         V(room->centre) = V(mode->centre);
@@ -176,6 +177,16 @@ void list_gates(nt_tracker *tracker, size_t pulses, float stretch, double founde
     entries = entries < NT_GRID_ENTRIES - NT_COPIED ? entries : NT_GRID_ENTRIES - NT_COPIED;
     while (!fill_grid(tracker, cells < 2 ? 2 : cells, entries, founded_since))
         cells /= 3;
+}
+
+void note_pairs(nt_tracker *tracker)
+{
+    nt_grid *grid = &tracker->grid;
+    float allowed = tracker->tuning.pairs_a_second * tracker->tuning.step_s;
+    if ((float)grid->pairs > allowed && grid->growth > tracker->tuning.least_growth)
+        grid->thrift = 2 * grid->thrift + 1, grid->life = 0;
+    else if ((float)grid->pairs < allowed / 2)
+        grid->thrift *= 0.95f;
 }
 
 int are_gates_listed(const nt_tracker *tracker)

@@ -129,6 +129,7 @@ static inline v4 error_at(const nt_tracker *tracker, float amp)
 /* grid.c: lists the modes founded since a time, for about so many pulses, with gates `stretch` times their size. */
 void list_gates(nt_tracker *tracker, size_t pulses, float stretch, double founded_since);
 int are_gates_listed(const nt_tracker *tracker);
+void note_pairs(nt_tracker *tracker); /* after a step: if it tried too many, gates are listed more narrowly */
 void shape_cores(nt_tracker *tracker);
 
 /* kernels/sieve.c: `turn` is that at the first pulse, and `pace` its change from one to the next. */

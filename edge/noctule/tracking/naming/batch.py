@@ -10,12 +10,16 @@ from noctule.bundle.gaps import Toas, seems_random
 from noctule.bundle.table.footprints import Footprints
 from noctule.native import lib
 from noctule.pdw import Pdws
+from noctule.tracking.constants import STEP_S
+from noctule.tracking.gates import Verdicts
 from noctule.tracking.grouping import rows_of, select
 from noctule.tracking.naming import tuning
 from noctule.tracking.naming.library import Cells, Indices
 from noctule.tracking.tracks import NOBODY
 
 Owners = NDArray[np.uint16]
+
+SECTORS = 64  # of the circle; a power of two
 
 _GATHERED = 6  # times as long as locating a whole batch takes, that a row picked from it does
 _COLUMNS = ("toa", "rf", "pd", "amp", "doa")
@@ -34,15 +38,16 @@ class Batch:
     def __init__(
         self,
         pdws: Pdws,
-        owner: Owners,
-        lag: NDArray[np.uint8],
+        verdicts: Verdicts,
         heard: NDArray[np.uint32],
         t: float,
+        seconds: float,
         footprints: Footprints,
         history: History,
     ) -> None:
-        self.pdws, self.owner, self.heard, self.t = pdws, owner, heard, t
-        self.lag, self._footprints, self._history = lag, footprints, history
+        self.pdws, self.heard, self.t, self.seconds = pdws, heard, t, max(seconds, STEP_S)
+        self.owner, self.lag, self.bearing = verdicts.owner, verdicts.lag, verdicts.bearing
+        self._footprints, self._history = footprints, history
         self._located = 0  # what locating rows one sample at a time has cost, in pulses of a whole batch
         self.earlier: list[tuple[int, Toas]] = []
 
@@ -54,6 +59,12 @@ class Batch:
     @cached_property
     def _cells(self) -> Cells:
         return self._footprints.locate(self.pdws)
+
+    @cached_property
+    def sectors(self) -> NDArray[np.uint16]:
+        """Of each pulse's bearing. One that has none is in the sector after the last."""
+        sector = np.floor(np.nan_to_num(self.bearing) * (SECTORS / 360)).astype(np.int32) & (SECTORS - 1)
+        return np.where(np.isnan(self.bearing), SECTORS, sector).astype(np.uint16)
 
     @cached_property
     def seems_random(self) -> bool:

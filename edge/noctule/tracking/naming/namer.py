@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from noctule.bundle.gaps import Toas
 from noctule.engines.engine import Engine
 from noctule.engines.model import Model
 from noctule.pdw import Pdws
 from noctule.tracking.constants import STEP_S
+from noctule.tracking.gates import Verdicts
 from noctule.tracking.grouping import flags_of, select
 from noctule.tracking.naming import tuning
 from noctule.tracking.naming.batch import Backoff, Batch, History, Owners
@@ -48,19 +48,17 @@ class Namer:
         """Pulses that the network has judged, opinions that it has changed, and pulses settled along trains."""
         return {"judged": self._judge.judged, "changed": self._judge.changed, "contested": self._pools.contested}
 
-    def settle(
-        self, pdws: Pdws, owner: Owners, t: float, seconds: float, last: bool, lag: NDArray[np.uint8]
-    ) -> list[tuple[int, Toas]]:
-        """Rewrite `owner` where the bundle knows better. The batch spans the `seconds` up to `t`.
+    def settle(self, pdws: Pdws, verdicts: Verdicts, t: float, seconds: float, last: bool) -> list[tuple[int, Toas]]:
+        """Rewrite the verdicts' `owner` where the bundle knows better. The batch spans the `seconds` up to `t`.
 
-        An echo is NOBODY's for now, and has the rows back to its parent in `lag`. That is cleared if it is no echo.
+        An echo's `lag` is cleared if it is no echo.
         Returns slots with the TOAs of loose pulses of earlier batches that have turned out to be theirs.
         """
         roster, pools, watch = self._roster, self._pools, self._watch
         self._examiner.batches += 1
         pools.room = tuning.POOLS_A_SECOND * max(seconds, STEP_S)
-        self._pool_suspects(pdws, owner)
-        batch = Batch(pdws, owner, lag, watch.heard, t, self._library.footprints, self._history)
+        self._pool_suspects(pdws, verdicts.owner)
+        batch = Batch(pdws, verdicts, watch.heard, t, seconds, self._library.footprints, self._history)
         heard = watch.heard[: self._tracks.used].nonzero()[0]
         unnamed = heard[roster.standing[heard] != Standing.TIMED]
         pieces = self._examine(batch, unnamed, heard) if len(unnamed) else []

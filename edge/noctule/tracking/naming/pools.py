@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noctule.bundle.gaps import Gaps
-from noctule.pdw import Pdws
+from noctule.pdw import Pdws, wrap_turn
 from noctule.tracking.grouping import flags_of, rows_of, select
 from noctule.tracking.naming import tuning, units
-from noctule.tracking.naming.batch import Batch, commonest
+from noctule.tracking.naming.batch import SECTORS, Batch, commonest
 from noctule.tracking.naming.library import Indices, Library
 from noctule.tracking.naming.opinions import Judge, Opinion
 from noctule.tracking.naming.pool import Outcome, Pool
@@ -84,15 +84,20 @@ class Pools:
     def settle(self, batch: Batch) -> None:
         """Rewrite the owners in every pool that has not yet settled this batch."""
         outcomes: dict[Pool, Outcome] = {}
+        load = 1.0  # pulses a second, times their chains
         for rounds_left in reversed(range(tuning.PEELINGS + 1)):
             if not (waiting := [pool for pool in self.pools if pool.settled is not batch]):
                 break
-            for pool, rows in zip(waiting, self._rows(batch, waiting), strict=True):
+            offers = list(zip(waiting, self._rows(batch, waiting), strict=True))
+            load = max(load, sum(len(rows) * len(pool.members) for pool, rows in offers) / batch.seconds)
+            for pool, rows in offers:
                 pool.settled = batch
                 if not len(rows):
                     self._calm[pool.slots] += 1
                 elif pool in self.pools:
-                    outcomes[pool] = outcome = pool.settle(batch, rows)
+                    outcomes[pool] = outcome = pool.settle(
+                        batch, rows, max(int(tuning.ENDS_A_SECOND / load), tuning.LEAST_ENDS)
+                    )
                     left = len(outcome.left)
                     may_grow = rounds_left and self._library.work.left > 0
                     if may_grow and left >= tuning.LEAST_PULSES and pool.backoff.is_due(left):
@@ -140,8 +145,18 @@ class Pools:
         *own, loose = map(rows.take, rows_of(number_of.take(batch.owner.take(rows)), list(range(len(pools) + 1))))
         cells = batch.cells(loose)
         loose, cells = loose.take(gated := select(cells, is_gated)), cells.take(gated)
-        parts = zip(own, (loose.take(select(cells, pool.is_gated)) for pool in pools), strict=True)
+        offered = [loose.take(select(cells, pool.is_gated)) for pool in pools]
+        if sum(map(len, offered)) - len(loose) > tuning.OFFERS_A_SECOND * batch.seconds:
+            offered = [self._near(batch, pool, rows) for pool, rows in zip(pools, offered, strict=True)]
+        parts = zip(own, offered, strict=True)
         return [np.sort(np.concatenate(both), kind="stable") if len(both[1]) else both[0] for both in parts]
+
+    def _near(self, batch: Batch, pool: Pool, rows: Indices) -> Indices:
+        """Those of these rows that lie near the bearing of any of the pool's tracks, or may."""
+        middles = (np.arange(SECTORS + 1) + 0.5) * (360 / SECTORS)
+        middles[SECTORS] = np.nan
+        is_far = np.abs(wrap_turn(middles[:, None] - self._tracks.bearing[pool.slots])) > tuning.OFFERED_DEG
+        return rows.take(select(batch.sectors.take(rows), ~is_far.all(axis=1)))
 
     def _enter(self, pool: Pool, outcome: Outcome, batch: Batch) -> list[int]:
         """Write the new owners. Returns the nameless tracks that lost most of their pulses, being only pieces."""

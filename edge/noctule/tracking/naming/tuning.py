@@ -67,6 +67,10 @@ SAVED_WORK = 2_500.0  # for 250 trained emitters that appear together. Other tra
 USUAL_WORK = 8.0  # that one look at a track takes
 PULSES_A_WORK = 1_000  # in a search for trains
 POOLS_A_SECOND = 60.0  # that are settled, at 0.3 ms each, past which no more are formed on mere suspicion
+ENDS_A_SECOND = 6e6  # pooled pulses times their chains times each one's possible latest pulses, at 8 ns each,
+LEAST_ENDS = 3  # though a chain keeps this many: a train that is well explained needs one or two
+OFFERS_A_SECOND = 100_000  # of loose pulses to pools, past which each pool gets only those near its bearing,
+OFFERED_DEG = 30.0  # as an echo or a weak pulse may be
 
 # ---- Contested pulses
 SUSPECT_MISFITS = (2, 0.002)  # a named track is settled along its train from this many, and this share of those checked
