@@ -75,3 +75,13 @@ def test_any_toas_and_likelihoods_give_every_pulse_an_owner(seed):
 def test_a_row_that_is_not_there_is_refused():
     with pytest.raises(ValueError, match="row"):
         Chains([1.0]).follow(np.arange(2), 1, [[1.0]], [0, -1])
+
+
+def test_sharp_trains_are_still_told_apart_with_few_ends():
+    rng, kinds = np.random.default_rng(0), ("constant", "stagger", "dwell", "jitter")
+    chains, (toa, truth) = learned(kinds, rng), interleaved([train(kind, rng) for kind in kinds])
+    chains.follow(toa[:500], 100)
+    chains.narrow(3)
+    found = chains.follow(toa[500:], 100).chain
+    assert max(chain.ends for chain in chains._chains) <= 3
+    assert np.mean(found == truth[500:]) > 0.95

@@ -178,6 +178,7 @@ class TrackManager:
     def _earn(self, t: float, last: bool) -> None:
         effort = np.inf if last else k.SHED_EFFORT if self.shedding else 1
         self._review.looks.earn(t, effort)
+        self._search.pulses.earn(t, effort)
         if self._namer:
             self._namer.work.earn(t, effort)
 

@@ -9,6 +9,7 @@ from noctule.native import dtype_of, ffi, lib, pointer
 from noctule.pdw import Pdws
 from noctule.tracking import constants as k
 from noctule.tracking.gates import Gates, Verdicts
+from noctule.tracking.ration import Ration
 from noctule.tracking.tracks import NOBODY, SLOTS, Tracks
 
 _CLUSTER = dtype_of(ffi.typeof("nt_cluster"))
@@ -49,6 +50,7 @@ class Search:
     def __init__(self, tracks: Tracks, gates: Gates) -> None:
         self._tracks, self._gates = tracks, gates
         self.pool = _EMPTY
+        self.pulses = Ration(k.SEARCHED_A_SECOND, k.SAVED_SEARCH)  # that may be searched
         self.narrow = np.zeros(SLOTS, bool)  # founded on a cluster that noise is too scattered to give
         self._searched_at = self._swept_at = -k.SHED_SEARCH_S
 
@@ -59,7 +61,7 @@ class Search:
         """
         earlier, claimed = self._still_kept(t), list[Claimed]()
         loose = lib.nt_count_loose(verdicts.c, 0, len(pdws))
-        if t - self._searched_at < rest_s:
+        if t - self._searched_at < rest_s or self.pulses.left <= 0:
             if loose <= k.POOL_PULSES // 16:  # more than that would only push the earlier ones out
                 self.pool = _joined(earlier, pdws, verdicts.c, loose, number, k.POOL_PULSES)
             return claimed
@@ -71,14 +73,16 @@ class Search:
             searched = (
                 self.pool if is_thorough else self.pool.take(slice(self.pool.times[0].searchsorted(newer_than), None))
             )
-            if finds == _ROUNDS or not is_sampled or not self._found(searched, t):
+            if finds == _ROUNDS or not is_sampled or self.pulses.left <= 0 or not self._found(searched, t):
                 break
             self._gates.reassociate(pdws, verdicts)
             earlier, loose = self._offer(earlier, claimed), lib.nt_count_loose(verdicts.c, 0, len(pdws))
             most, finds, is_sampled = 4 * most, finds + 1, share < 1
         if is_thorough or finds:
             oldest = min(int(self.pool.times[0, 0]) / 1e9, since) if len(self.pool) else since
-            self._gates.measure_clutter(self.pool.pdws(), max(t - oldest, k.STEP_S) * share)
+            some = self.pool.take(slice(-int(k.CLUTTER_PAIRS / max(len(self._gates.modes), 1)), None))
+            share *= max(len(some), 1) / max(len(self.pool), 1)
+            self._gates.measure_clutter(some.pdws(), max(t - oldest, k.STEP_S) * share)
         self._searched_at = self._searched_at if finds and rest_s <= k.SEARCH_S else t
         self._swept_at = t if is_thorough else self._swept_at
         return claimed
@@ -109,6 +113,7 @@ class Search:
         if len(pool) < k.LEAST_PULSES:
             return False
         loose = pool.pdws()
+        self.pulses.left -= len(pool)
         lib.nt_learn_steps(self._gates.c, loose.c, pointer(pool.values[4]))
         members, scratch = np.empty(len(loose), np.uint32), np.empty(12 * len(loose), np.uint32)
         clusters = np.empty(len(loose) // 2, _CLUSTER)
