@@ -64,8 +64,11 @@ def running(folder, url, options=""):
                 sys.exit("run did not start")
             yield run, stats
         finally:
+            has_died = run.poll() is not None
             run.send_signal(signal.SIGINT)
-            run.communicate()
+            messages = run.communicate()[1]
+    if has_died:
+        sys.exit(f"run ended by itself, with status {run.returncode}:\n{messages}")
     stats.update(json.loads((folder / "stats.json").read_text()))
 
 
@@ -81,10 +84,12 @@ def sustain(folder, speed, seconds, options=""):
     with running(folder, url, options) as (run, stats):
         before = usage(run)[0]
         sender = replay(folder, url, f"--loop --speed {speed} --pulses {round(RATE * speed * seconds)}")
-        while sender.poll() is None:
-            time.sleep(0.25)
+        while sender.poll() is None and run.poll() is None:
             rss.append(usage(run)[1])
-        tally, cpu = tally_of(sender), usage(run)[0] - before
+            time.sleep(0.25)
+        if run.poll() is not None:
+            sender.terminate()
+        tally, cpu = tally_of(sender), usage(run)[0] - before if run.poll() is None else 0
     peaks = " ".join(f"{part.max():.0f}" for part in np.array_split(rss, min(RSS_POINTS, len(rss))))
     missing = tally["pulses"] - stats["classified"]
     sent = (tally["pulses"] / tally["seconds"] / 1e6, tally["seconds"], options)
