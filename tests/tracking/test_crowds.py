@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from noctule import Model
-from noctule.tracking import TrackManager
+from noctule.tracking import TrackManager, tracks
 from noctule.tracking import constants as k
 from noctule.tracking.naming import tuning
 from noctule_export.training import train
+from noctule_sim.scenario import Levels
 from noctule_sim.synthesis import simulate
 from scenes import name_of, radar, reported, scene, totals, windows
 
@@ -77,3 +78,17 @@ def test_under_overload_fewer_new_tracks_are_looked_at():
         later = manager.feed(pdws[slice(*pdws.toa.searchsorted(pdws.toa[0] + np.array([12, 32]) * 10**8))])
         counts.append(len(list(later)[-1].edws))
     assert counts[1] < counts[0] - k.LOOKS_A_SECOND / 4
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_track_that_makes_room_just_as_it_returns_leaves_its_pulses_to_nobody(monkeypatch, channels):
+    monkeypatch.setattr(tracks, "MAX_TRACKS", 2)
+    hopping = Levels(tuple(3000.0 + 50 * n for n in range(channels)), pattern="stagger") if channels > 1 else 3000.0
+    pdws = simulate(scene(radar("old", hopping), radar("steady", 5000.0), radar("new", 9000.0)), seed=1, seconds=32)
+    t, name = (pdws.toa - pdws.toa[0]) / 1e9, pdws.labels
+    returns = (t > 30.5) & (t < 30.505)
+    pdws = pdws[(name == "steady") | ((name == "old") & ((t < 2) | returns)) | ((name == "new") & (t > 30))]
+    shown = []
+    found = reported(None, pdws, observer=shown.append)
+    assert not np.concatenate([each.track for each in shown])[(pdws.rf < 4000) & (pdws.toa > 30e9)].any()
+    assert [edw.pulses for edw in found.values() if edw.rf_mhz > 8000] == [totals(pdws)["new"]]

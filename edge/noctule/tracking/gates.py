@@ -9,7 +9,7 @@ from noctule.native import ffi, lib, pointer, records
 from noctule.pdw import Pdws
 from noctule.tracking import constants
 from noctule.tracking.parameters import Parameters
-from noctule.tracking.tracks import NOBODY, SLOTS, Slots, Tracks
+from noctule.tracking.tracks import NOBODY, SLOTS, Life, Slots, Tracks
 
 NO_MODE = lib.NT_NO_MODE
 TUNING = ffi.new("nt_tuning *", {name: getattr(constants, name.upper()) for name in dir(ffi.new("nt_tuning *"))})
@@ -48,6 +48,7 @@ class Gates:
         c.turn.rate_variance = constants.MOST_TURN_RATE**2
         self.clutter = self._headings["clutter"]  # nobody's pulses a second that fall in each track's gates
         self._verdicts = Verdicts.blank(np.empty(lib.NT_STEP_PULSES, np.float32))
+        self._count = 0  # of the pulses that they are on
         self._c_relatives = ffi.new("nt_relative[]", lib.NT_RELATIVES)
         self._relatives = list(self._c_relatives)
         self._gated = np.zeros(SLOTS, bool)
@@ -68,7 +69,7 @@ class Gates:
             raise ValueError(f"a batch of {len(pdws)} pulses is too large")
         lib.nt_echo_lags(pdws.c, TUNING, self._verdicts.c.lag)
         lib.nt_associate(self.c, pdws.c, self._verdicts.c, until)
-        count = len(pdws)
+        self._count = count = len(pdws)
         return Verdicts._make([*(column[:count] for column in self._verdicts[:-1]), self._verdicts.c])
 
     def reassociate(self, pdws: Pdws, verdicts: Verdicts) -> None:
@@ -113,14 +114,23 @@ class Gates:
         """Free the modes that have long been idle while their track was heard in another."""
         modes = self.modes
         idle = self._tracks.heard_at[modes["track"]] - modes["heard_at"] > constants.IDLE_MODE_S
+        self._disown(np.isin(self._verdicts.mode[: self._count], np.flatnonzero(idle)))
         self._release(np.flatnonzero(idle))
         return bool(self._free)
+
+    def _disown(self, is_lost: NDArray[np.bool_]) -> None:
+        """These pulses of the batch are loose again, or they would go to whatever takes the place of theirs."""
+        self._verdicts.mode[: self._count][is_lost], self._verdicts.owner[: self._count][is_lost] = NO_MODE, NOBODY
 
     def _release(self, modes: NDArray[np.intp]) -> None:
         self._modes["track"][modes] = -1
         self._free += modes.tolist()
 
     def _forget(self, slot: int) -> None:
+        if self._tracks.life[slot] == Life.ENDED:  # it may be making room in the middle of a batch
+            modes = np.flatnonzero(self.modes["track"] == slot)
+            mode, owner = self._verdicts.mode[: self._count], self._verdicts.owner[: self._count]
+            self._disown((owner == slot) | np.isin(mode, modes, kind="sort"))
         if self._gated[slot]:
             self._release(np.flatnonzero(self.modes["track"] == slot))
         self._gated[slot], self.clutter[slot], self._tracks.bearing[slot] = False, 0, np.nan

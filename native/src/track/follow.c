@@ -44,7 +44,7 @@ static void name_owners(nt_tracker *tracker, const nt_verdicts *v, size_t count)
     const uint8_t *restrict lag = v->lag;
     uint16_t *restrict owner = v->owner, *restrict track_of = tracker->by_mode;
     for (int32_t m = 0; m < tracker->mode_count; m++)
-        track_of[m] = (uint16_t)tracker->modes[m].track;
+        track_of[m] = tracker->modes[m].track < 0 ? nobody : (uint16_t)tracker->modes[m].track;
     track_of[NT_NO_MODE] = nobody;
     for (size_t i = 0; i < count; i++)
         owner[i] = track_of[mode[i]];
