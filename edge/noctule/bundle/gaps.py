@@ -113,11 +113,7 @@ class Gaps:
         low = np.floor(np.clip(np.asarray(low_ns, float), 0, MAX_GAP_NS - 1))
         high = np.maximum(np.ceil(np.minimum(high_ns, MAX_GAP_NS)), low + 1)
         height = np.asarray(weight) / (high - low)
-        ends = np.concatenate([low, high])
-        order = ends.argsort(kind="stable")  # which is quick on the runs that they mostly come in
-        is_new = np.concatenate([[True], (ordered := ends[order])[1:] > ordered[:-1]])
-        edges, place = ordered[is_new], np.empty(len(ends), np.intp)
-        place[order] = is_new.cumsum() - 1
+        edges, place = np.unique(np.append(low, high), return_inverse=True)
         covered = np.bincount(place, np.append(height > 0, -1.0 * (height > 0))).cumsum()[:-1] > 0
         density = np.bincount(place, np.append(height, -height)).cumsum()[:-1].clip(1e-30) * covered
         return Gaps(edges, density * np.diff(edges))

@@ -128,7 +128,7 @@ class TrackManager:
             np.subtract(pdws.toa[rows], origin, out=batch.toa[to])
             batch.rf[to], batch.pd[to], batch.amp[to] = pdws.rf[rows], pdws.pd[rows], pdws.amp[rows]
             batch.doa[to] = np.nan if pdws.doa is None else pdws.doa[rows]
-            if self._witness:
+            if self._witness and self._witness.shows_pulses:
                 self._heard_toa[to] = pdws.toa[rows]
             self._filled, done = self._filled + count, done + count
         self._in_window += len(pdws)

@@ -9,7 +9,6 @@ from noctule.bundle.gaps import Toas
 from noctule.engines.engine import Engine
 from noctule.engines.model import Model
 from noctule.pdw import Pdws
-from noctule.tracking.constants import STEP_S
 from noctule.tracking.gates import Verdicts
 from noctule.tracking.grouping import flags_of, select
 from noctule.tracking.naming import tuning
@@ -56,9 +55,9 @@ class Namer:
         """
         roster, pools, watch = self._roster, self._pools, self._watch
         self._examiner.batches += 1
-        pools.room = tuning.POOLS_A_SECOND * max(seconds, STEP_S)
-        self._pool_suspects(pdws, verdicts.owner)
         batch = Batch(pdws, verdicts, watch.heard, t, seconds, self._library.footprints, self._history)
+        pools.room = tuning.POOLS_A_SECOND * batch.seconds
+        self._pool_suspects(pdws, verdicts.owner)
         heard = watch.heard[: self._tracks.used].nonzero()[0]
         unnamed = heard[roster.standing[heard] != Standing.TIMED]
         pieces = self._examine(batch, unnamed, heard) if len(unnamed) else []

@@ -135,8 +135,8 @@ class Pools:
 
     def _rows(self, batch: Batch, pools: list[Pool]) -> list[Indices]:
         """Each pool's own pulses, with the loose ones in its gates. Several pools may be offered the same."""
-        is_loose, is_gated = self._roster.is_loose() & ~self.is_pooled, np.zeros(self._library.footprints.cells, bool)
-        is_wanted, number_of = is_loose.copy(), np.full(SLOTS, len(pools), np.uint16)
+        is_wanted, is_gated = self._roster.is_loose() & ~self.is_pooled, np.zeros(self._library.footprints.cells, bool)
+        number_of = np.full(SLOTS, len(pools), np.uint16)
         for number, pool in enumerate(pools):
             pool.prepare(self._library, self._roster)
             is_wanted[pool.slots], number_of[pool.slots] = True, number
