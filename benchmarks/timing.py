@@ -9,6 +9,7 @@ import numpy as np
 from harness import SEED, main, show
 from noctule import Pdws
 from noctule.tracking import TrackManager, pri
+from noctule.tracking.budget import Ration
 from noctule.tracking.parameters import Parameters
 from noctule.tracking.tracks import SLOTS, Life, Tracks
 from noctule.tracking.trains import Trains
@@ -117,7 +118,7 @@ def table(slots):
     tracks, parameters = Tracks(), Parameters(SLOTS)
     for _ in range(slots):
         tracks.open(0, Life.CONFIRMED)
-    return tracks, parameters, Trains(tracks, parameters)
+    return tracks, parameters, Trains(tracks, parameters, Ration())
 
 
 def seconds_of(pdws):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from noctule import Pdws
+from noctule.tracking.budget import Ration
 from noctule.tracking.parameters import Parameters
 from noctule.tracking.tracks import SLOTS, Life, Tracks
 from noctule.tracking.trains import Trains
@@ -52,7 +53,7 @@ def in_windows(toa):
 def settled(trains, skip=lambda slot: False):
     """Runs the trains' TOAs through `Trains` as one track. Gives each pulse's true train and slot, and the table."""
     tracks, parameters = Tracks(), Parameters(SLOTS)
-    splitter, host = Trains(tracks, parameters), tracks.open(0, Life.CONFIRMED)
+    splitter, host = Trains(tracks, parameters, Ration()), tracks.open(0, Life.CONFIRMED)
     toa, truth = np.concatenate(trains), np.repeat(np.arange(len(trains)), [len(train) for train in trains])
     order = np.argsort(toa, kind="stable")
     pdws, found = as_pdws(toa[order]), np.full(len(toa), host, np.uint16)

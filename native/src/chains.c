@@ -163,11 +163,12 @@ static float weighted_sum(const float *weight, const float *hazard, int32_t coun
     return (sum[0] + sum[1]) + (sum[2] + sum[3]);
 }
 
-void nt_follow(nt_chain *chains, int32_t count, const int64_t *toa, const int32_t *row, int32_t pulses,
+size_t nt_follow(nt_chain *chains, int32_t count, const int64_t *toa, const int32_t *row, int32_t pulses,
                const float *likelihood, nt_link *links, int32_t room, uint64_t *scratch, int32_t *owner, float *density)
 {
+    size_t tried = 0;
     if (!pulses)
-        return;
+        return tried;
     uint64_t *until = scratch;
     float *hazard = (float *)(scratch + count);
     int32_t *picked = (int32_t *)(scratch + 2 * (size_t)count);
@@ -188,7 +189,7 @@ void nt_follow(nt_chain *chains, int32_t count, const int64_t *toa, const int32_
             some += i == 0 || elapsed(until[k], (uint64_t)toa[i]) >= 0;
         }
         for (int32_t *k = picked; k < picked + some; k++)
-            hazard[*k] = advance(chains + *k, toa[i], until + *k);
+            tried += (size_t)chains[*k].ends, hazard[*k] = advance(chains + *k, toa[i], until + *k);
         owner[i] = -1;
         density[i] = 0;
         if (used + count > room) {
@@ -223,6 +224,7 @@ void nt_follow(nt_chain *chains, int32_t count, const int64_t *toa, const int32_
             if (weight[k] * chains[k].restart > best)
                 best = weight[k] * chains[k].restart, owner[i] = k;
     }
+    return tried;
 }
 
 #define CHECK_EVERY 37u /* a prime, so that the checks do not keep step with a stagger */

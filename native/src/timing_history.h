@@ -33,6 +33,8 @@ typedef struct {
     double period;      /* the same if they may be a beam's */
     int64_t found_at;
     int64_t flat_at; /* when its AMP last showed many peaks and no shape, or 0 */
+    int32_t peaks; /* the latest flashes, if they are a beam's, newest first: as of when the period was worked out */
+    int64_t peak_at[NT_FLASHES];
 } beam;
 
 typedef struct {

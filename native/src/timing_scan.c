@@ -97,8 +97,8 @@ static void update(beam *b, const cell *cells)
     flash flashes[NT_FLASHES];
     int count = find_flashes(b, cells, flashes), has_amp = count && !isnan(flashes->drop);
     int64_t now = cells[b->cells - 1].at;
-    int shaped = count >= 3 && has_amp && are_shaped(b, cells, flashes, count);
-    int dark = is_often_dark(b, cells);
+    int peaked = has_amp && are_shaped(b, cells, flashes, count), shaped = count >= 3 && peaked;
+    int dark = is_often_dark(b, cells), found = count;
     b->flat_at = has_amp && !shaped && !dark && !b->period && count >= NT_FLASHES / 2 ? now : 0;
     b->changed = 0, b->rhythm = 0, b->flashes = (int8_t)(dark * count);
     if (shaped || (count >= 3 + !has_amp && (!has_amp || dark))) {
@@ -117,6 +117,9 @@ static void update(beam *b, const cell *cells)
         b->period = b->rhythm, b->found_at = now;
     else if (elapsed(b->found_at, now) > KEPT_TURNS * b->period)
         b->period = 0;
+    b->peaks = (has_amp ? peaked : dark || b->period) ? found : 0;
+    for (int i = 0; i < b->peaks; i++)
+        b->peak_at[i] = flashes[i].at;
 }
 
 double nt_beam_period(beam *b, const cell *cells, double sweep)
@@ -131,15 +134,12 @@ double nt_beam_period(beam *b, const cell *cells, double sweep)
 
 int nt_beam_flashes(const beam *b, const cell *cells, int64_t *toa)
 {
-    flash flashes[NT_FLASHES];
-    int count = find_flashes(b, cells, flashes);
-    if (!count)
-        return 0;
-    if (isnan(flashes->drop) ? !is_often_dark(b, cells) && !b->period : !are_shaped(b, cells, flashes, count))
-        return 0;
-    for (int i = 0; i < count; i++)
-        toa[i] = flashes[count - 1 - i].at;
-    return count;
+    beam now = *b;
+    if (now.changed)
+        update(&now, cells);
+    for (int i = 0; i < now.peaks; i++)
+        toa[i] = now.peak_at[now.peaks - 1 - i];
+    return now.peaks;
 }
 
 /* The rhythm that most tracks with flat flashes share, or 0. */

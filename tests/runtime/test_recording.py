@@ -30,6 +30,7 @@ for first in itertools.count(0, 1000):
     if recorder.stopped:
         break
 recorder.close()
+print(recorder.stats()["recorded"])
 """
 
 

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 from noctule import Model
-from noctule.tracking import TrackManager, tracks
+from noctule.tracking import TrackManager, budget, tracks
 from noctule.tracking import constants as k
-from noctule.tracking.naming import tuning
 from noctule_export.training import train
-from noctule_sim.scenario import Levels
+from noctule_sim.scenario import Levels, Receiver
 from noctule_sim.synthesis import simulate
 from scenes import name_of, radar, reported, scene, totals, windows
 
@@ -41,7 +40,7 @@ def test_thousands_are_all_reported_within_seconds_and_take_turns_in_short_windo
     by_name = told(found)
     first = [edws[0].t for edws in by_name.values()]
     assert len(by_name) == 2400
-    assert 1.5 < max(first) < 7
+    assert 1 < max(first) < 7
     assert max(np.diff([edw.t for edw in edws]).max() for edws in by_name.values()) < k.LONGEST_TURN_S + 0.01
     assert sum(len(window.edws) for window in found if 7 < window.t <= 8) <= k.EDWS_A_SECOND
     assert sorted(edws[-1].pulses for edws in by_name.values()) == pytest.approx(
@@ -61,8 +60,9 @@ def test_a_capture_that_ends_leaves_none_waiting():
 
 
 def test_a_trained_emitter_that_waits_for_its_name_is_never_sent_as_unknown(monkeypatch):
-    monkeypatch.setattr(tuning, "SAVED_WORK", 40.0)
-    monkeypatch.setattr(tuning, "WORK_A_SECOND", 100.0)
+    monkeypatch.setattr(budget, "SAVED_FOR_NAMING", 40 * budget.WEIGHING)
+    for rate in ("A_SECOND", "LEAST_A_SECOND"):
+        monkeypatch.setattr(budget, rate, 100 * budget.WEIGHING)
     model, pdws = Model(train(simulate(lattice(40), 40_000, seed=2))), flight(40, 12)
     by_name = told(windows(model, pdws, window_s=0.5), model)
     assert {name: edws[-1].pulses for name, edws in by_name.items()} == pytest.approx(totals(pdws), abs=3)
@@ -77,7 +77,7 @@ def test_under_overload_fewer_new_tracks_are_looked_at():
         manager.shedding = shedding
         later = manager.feed(pdws[slice(*pdws.toa.searchsorted(pdws.toa[0] + np.array([12, 32]) * 10**8))])
         counts.append(len(list(later)[-1].edws))
-    assert counts[1] < counts[0] - k.LOOKS_A_SECOND / 4
+    assert counts[1] < counts[0] - 200
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -92,3 +92,32 @@ def test_a_track_that_makes_room_just_as_it_returns_leaves_its_pulses_to_nobody(
     found = reported(None, pdws, observer=shown.append)
     assert not np.concatenate([each.track for each in shown])[(pdws.rf < 4000) & (pdws.toa > 30e9)].any()
     assert [edw.pulses for edw in found.values() if edw.rf_mhz > 8000] == [totals(pdws)["new"]]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_echoes_that_lie_many_pulses_behind_their_parents_are_no_emitters(seed):
+    fast = [radar(f"fast-{n}", 12_000 + 100.0 * n, 300.0, 10 + 0.37 * n, 10.0 * n) for n in range(8)]
+    long = [radar(f"long-{n}", 3000 + 200.0 * n, 20_000.0, 300 + 17.0 * n, 100 + 20.0 * n) for n in range(10)]
+    manager = TrackManager()
+    found = list(manager.feed(simulate(scene(*fast, *long, receiver=Receiver(echoes=0.05)), seed=seed, seconds=12)))
+    assert len(told([*found, *manager.finish()])) == 18
+    assert manager.stats()["tracks"] < 25
+
+
+def test_a_weak_look_alike_beside_a_fast_emitter_is_not_taken_for_its_echo():
+    fast = [radar(f"fast-{n}", 12_000 + 100.0 * n, 2000.0, 10 + 0.37 * n, 10.0 * n) for n in range(8)]
+    pdws = simulate(scene(*fast, radar("weak", 12_300.0, 2000.0, 997.0, 50.0, amp_db=-75.0)), seed=1, seconds=6)
+    found = reported(None, pdws[(pdws.labels != "weak") | (pdws.toa > 2e9)]).values()
+    assert len(found) == 9
+    assert [edw.doa_deg for edw in found if edw.amp_db < -70] == [pytest.approx(50, abs=1)]
+
+
+def test_new_tracks_do_not_pile_up_where_reviews_must_wait(monkeypatch):
+    monkeypatch.setattr(budget, "SAVED_FOR_REVIEW", 5000.0)
+    for rate in ("A_SECOND", "LEAST_A_SECOND"):
+        monkeypatch.setattr(budget, rate, 5000.0)
+    pdws = flight(400, 20)
+    is_late = (pdws.pd > 1500) & (pdws.toa < 12e9)  # a hundred, which come while old tracks' reviews are overdue
+    first = [edws[0].t for edws in told(windows(None, pdws[~is_late])).values()]
+    assert len(first) == 400
+    assert max(first) < 15

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from noctule.tracking.budget import Ration
 from noctule.tracking.parameters import Parameters
 from noctule.tracking.tracks import SLOTS, Life, Tracks
 from noctule.tracking.trains import Trains
@@ -141,7 +142,11 @@ def test_a_skipped_track_is_left_alone():
 )
 def test_pulses_go_only_to_living_tracks_after_a_merge_or_a_free(change, owners):
     rng, tracks, parameters = np.random.default_rng(500), Tracks(), Parameters(SLOTS)
-    trains, _, other = Trains(tracks, parameters), tracks.open(0, Life.CONFIRMED), tracks.open(0, Life.CONFIRMED)
+    trains, _, other = (
+        Trains(tracks, parameters, Ration()),
+        tracks.open(0, Life.CONFIRMED),
+        tracks.open(0, Life.CONFIRMED),
+    )
     toa = np.sort(np.concatenate([train("constant", rng, seconds=2) for _ in range(3)]))
     first, second = as_pdws(toa[toa < 1e9]), as_pdws(toa[toa >= 1e9])
     trains.settle(first, np.zeros(len(first), np.uint16), 1, lambda slot: False)

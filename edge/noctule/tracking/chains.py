@@ -28,6 +28,7 @@ class Chains:
     def __init__(self, chains: Sequence[Gaps | float]) -> None:
         self._given = list(chains)  # keeps the steps alive
         self.restart_hz = np.array([_RESTART * given.rate if isinstance(given, Gaps) else given for given in chains])
+        self.ends_tried = 0  # in the latest call, which its time goes with
         self._chains = ffi.new("nt_chain[]", len(chains))
         for index, given in enumerate(chains):
             if isinstance(given, Gaps):
@@ -64,7 +65,7 @@ class Chains:
         room = count + min(_LINKS, count * len(toa)) + 1
         links = ffi.from_buffer("nt_link[]", np.empty(room * _LINK_BYTES, np.uint8))
         found = Followed(np.empty(len(toa), np.int32), np.empty(len(toa), np.float32))
-        lib.nt_follow(
+        self.ends_tried = lib.nt_follow(
             *(self._chains, count, pointer(toa), pointer(rows), len(toa), pointer(table)),
             *(links, room, pointer(np.empty(3 * count, np.uint64)), *map(pointer, found)),
         )

@@ -27,6 +27,7 @@ IDLE_MODE_S = 1800.0  # after which a mode gives up its place, if its track has 
 
 # Plots: the pulses that a mode gets in one step, judged together
 LEAST_PLOT = 4.0  # pulses
+PLOTS_A_STEP = 800.0  # with more modes, those that are well known and heard at every step take turns to be measured
 MISFIT = 9.0  # nats against a plot, beyond which it is another emitter's: 1 in 2,000 of a mode's own reach it
 WAKING = 2.5  # nats against a mode while its track is in another: a mode lasts about a dozen flashes
 OFF_BEAM = 5.0  # the most against a plot between two flashes: side lobes can appear as the range closes
@@ -68,6 +69,7 @@ ECHO_DELAY_NS = 6_000.0  # after the parent's end: a path longer by 1.8 km
 ECHO_DROP_DB = 3.0  # echoes are at least 6 dB weaker, less the error of two AMPs
 ECHO_RF_SHARE = 0.005  # a first sieve only; the parent's gate decides
 ECHO_SURPLUS = 2.5  # times chance, that close followers in a gate must come at to be echoes
+BLIND_SHARE = 0.06  # of the time within an echo's delay of a mode's pulses, past which no comparison shows its echoes
 ECHO_BEARING_DEG = 40.0  # echoes come from up to 25° off, with a weak pulse's error
 
 # The search for new tracks
@@ -76,12 +78,10 @@ POOL_S = 4.0  # for which loose pulses are kept, so that a weak emitter's few at
 SPARSE_POOL, SPARSE_POOL_S = 1600, 120.0  # pulses that are kept this long, for emitters of a pulse a second or fewer
 POOL_PULSES = 16_384  # searched at a go: 2 ms. Four times as many while each search still finds emitters
 POOL_STRETCHES = 4  # unbroken runs that a fuller batch is sampled in, since thinning hides a train's timing
-SEARCHED_A_SECOND, SAVED_SEARCH = 150_000.0, 1_000_000.0  # pulses, at 0.3 µs each, in a band that keeps giving clusters
 CLUTTER_PAIRS = 8e6  # pooled pulses times modes, past which clutter is measured on the latest pulses alone
 SEARCH_S = 0.5  # between searches that find nothing
 THOROUGH_S = 4.0  # between searches of the whole pool; the others look only at what is new, where any flash is
 SHED_SEARCH_S = 5.0  # likewise under overload
-SHED_EFFORT = 0.25  # of the usual looks at tracks, likewise
 VALLEY_MARGIN = 0.5  # standard deviations beyond the extreme that chance gives in a piece of that size
 LEAST_VALLEY = 2.5  # ratio of densities; shallower valleys are one emitter's uneven use of its band
 LEAST_SHOULDER = 12.0  # likewise for a peak: a Gaussian falls this far at 2.2 standard deviations
@@ -104,6 +104,7 @@ HOLD_S = 8.0  # that a new track waits to learn whether it is an old one's new m
 # Joining tracks
 ALIKE = 12.0  # squared standard deviations within which two centres are the same
 MOST_UNLIKE = 2  # tracks that share only a bearing with one, beyond which that is chance and they are not compared
+MOST_UNPLACED = 4  # likewise those that share only an RF, where there is no DOA
 BAND_RATIO = 1.3  # of the highest RF of one transmitter to its lowest
 INTERLEAVED, INTERLEAVED_UNLIKE = (
     9.0,
@@ -118,9 +119,12 @@ SLOWEST_HOP_NS = 5e7  # without DOA, slower trains that keep clear of each other
 CLASHES = 0.12  # share of far too short handovers, likewise; strays give a few percent
 CONCURRENT, SURELY_CONCURRENT = 6, 60  # handovers
 FRINGE = 0.25  # of a neighbour's pulses, below which an irregular track is its tail
+RANDOM_SPREAD = 0.8  # of its pace, from a track's 10th to its 40th percentile gap: 1.4 at random, under 0.5 for a PRI
 HANDOVER_PACES = 8.0  # within which one mode takes over from another, allowing for lost pulses
 MODE_RATIO = 6.0  # of two modes' PRIs, at most; a longer pace is that of a few strays
 SAME_PACE = 0.01  # share by which two PRIs differ at most
+ON_PACE = 0.5  # share of its gaps that are all alike, above which a track's PRI is constant
+ONE_CLOCK = 2e-5  # share by which two such PRIs differ at most, if they are one train: two radars' crystals differ more
 BEAM_PHASE = 0.012  # of a period, by which a flash may miss its time: about a beam's width, and a bearing's creep
 MISSED_FLASHES = 2  # between two that are heard, at most, so that a period may seem up to three times its length
 SURE_FLASHES = 5  # of each of two beams with different periods, after which they are two transmitters for good
@@ -133,8 +137,7 @@ BEAM_PERIOD = 0.02  # share by which two measurements of one period differ at mo
 MATURE_S = 30.0  # that two tracks have lived side by side, after which a chance meeting must not join them
 OVERDUE = 1.6  # times its longest pause, after which a mode has stopped
 REVIEW_S = 30.0  # the longest time between two looks at a track's neighbours
-LOOKS_A_SECOND = 800.0  # at a track or a pair, of some 40 µs each: fifty times what a downlink can carry,
-SAVED_LOOKS = 2000.0  # and at once: enough for 500 emitters that appear together. The others wait their turn
+NEW_FIRST = 3  # new tracks for each old one, where reviews must wait: until then their gates only crowd the others
 
 # The life of a track
 TO_STAY, TO_RETURN = 4.0, 12.0  # nats over the clutter: in a clean band, one pulse and three

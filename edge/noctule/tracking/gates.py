@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from noctule.native import ffi, lib, pointer, records
 from noctule.pdw import Pdws
-from noctule.tracking import constants
+from noctule.tracking import budget, constants
 from noctule.tracking.parameters import Parameters
 from noctule.tracking.tracks import NOBODY, SLOTS, Life, Slots, Tracks
 
@@ -50,15 +50,21 @@ class Gates:
         self._verdicts = Verdicts.blank(np.empty(lib.NT_STEP_PULSES, np.float32))
         self._count = 0  # of the pulses that they are on
         self._c_relatives = ffi.new("nt_relative[]", lib.NT_RELATIVES)
+        self._c_fused = ffi.new("uint32_t[]", lib.NT_MODES)
         self._relatives = list(self._c_relatives)
         self._gated = np.zeros(SLOTS, bool)
-        self._bearing = self._headings["bearing"]["value"]
+        self._published = [pointer(column) for column in (tracks.host, tracks.bearing, tracks.bearing_reach)]
         tracks.on_free.append(self._forget)
         tracks.on_merge.append(self._join)
 
     @property
     def modes(self) -> NDArray[Any]:
         return self._modes[: self.c.mode_count]
+
+    @property
+    def work(self) -> float:
+        """What the latest batch took beyond its pulses."""
+        return float(budget.PAIR * self.c.tried + budget.MODE_STEP * self.c.mode_steps)
 
     def follow(self, pdws: Pdws, until: float) -> Verdicts:
         """Associate a batch whose TOAs are in stream time, and move every estimate on with it.
@@ -79,9 +85,7 @@ class Gates:
         lib.nt_measure_clutter(self.c, loose.c, seconds)
 
     def publish_bearings(self) -> None:
-        tracks, used = self._tracks, self._tracks.used
-        known = self._gated[:used] & (self._headings["bearing"]["variance"][:used] < 90**2)
-        tracks.bearing[:used] = np.where(known, self._bearing[:used], np.nan)[tracks.host[:used]]
+        lib.nt_publish_bearings(self.c, self._tracks.used, *self._published)
 
     def expect_flashes(self, parameters: Parameters, slots: Slots) -> None:
         lib.nt_expect_flashes(self.c, parameters.c, pointer(slots), len(slots))
@@ -107,8 +111,9 @@ class Gates:
     def relatives(self, slot: int) -> list[Any]:
         """The `nt_relative` of each track that could be the same transmitter, nearest first, until the next call."""
         relatives = self._relatives[: lib.nt_relatives(self.c, slot, self._c_relatives)]
-        alike = [relative for relative in relatives if relative.rf or relative.pd or relative.touch or relative.in_step]
-        return relatives if len(relatives) - len(alike) <= constants.MOST_UNLIKE else alike
+        alike = [each for each in relatives if each.pd or each.touch or each.in_step or (each.rf and each.has_bearing)]
+        most = constants.MOST_UNLIKE if relatives and relatives[0].has_bearing else constants.MOST_UNPLACED
+        return relatives if len(relatives) - len(alike) <= most else alike
 
     def _reclaim(self, t: float) -> bool:
         """Free the modes that have long been idle while their track was heard in another."""
@@ -141,6 +146,6 @@ class Gates:
         host = into if host == gone else host
         if self._gated[gone]:
             self.c.track_count = self._tracks.used
-            lib.nt_join(self.c, host, gone)
-            self._free = np.flatnonzero(self.modes["track"] < 0).tolist()
+            self._free += ffi.unpack(self._c_fused, lib.nt_join(self.c, host, gone, self._c_fused))
+            self._free.sort()
             self._gated[host], self._gated[gone] = True, False

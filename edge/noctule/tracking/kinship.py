@@ -56,6 +56,8 @@ def kinship(relative: Any, one: History, other: History, now_ns: float) -> Kinsh
     pair = _Pair(relative, one, other) if one.born_ns <= other.born_ns else _Pair(relative, other, one)
     if pair.timing.coincident > k.COINCIDENT and (relative.rf or (relative.bearing and relative.pd)):
         return Kinship.SAME
+    if pair.shares_a_train():
+        return Kinship.SAME
     verdict = pair.at_once() or pair.in_turn(now_ns)
     return Kinship.TAIL if verdict is not Kinship.SAME and pair.is_tail(verdict) else verdict
 
@@ -73,13 +75,29 @@ class _Pair:
         self.is_mature = min(older.train.last, newer.train.last) - newer.born_ns > k.MATURE_S * 1e9
         self.is_twin = relative.twin and relative.bearing
 
+    def shares_a_train(self) -> bool:
+        """Gates that overlap take turns at one constant PRI, as the two parts of a cluster that chance has cut do."""
+        like, timing, old, new = self.like, self.timing, self.old, self.new
+        return bool(
+            like.touch
+            and like.rf
+            and like.bearing
+            and timing.relays
+            and not timing.clashes
+            and min(old.on_pace, new.on_pace) > k.ON_PACE
+            and abs(old.pace_ns - new.pace_ns) < k.ONE_CLOCK * old.pace_ns
+        )
+
     def is_tail(self, verdict: Kinship) -> bool:
-        """A few irregular pulses at the edge of a busy track. One flash of them may yet be a mode or an emitter."""
-        if not self.like.touch:
+        """A few irregular pulses at a busy track's edge, or its echoes. One flash may yet be a mode or an emitter."""
+        if not (self.like.touch or self.like.echo):
             return False
-        minor, major = sorted((self.older, self.newer), key=lambda history: history.pulses)
+        (minor, side), (major, _) = sorted(((self.older, self.old), (self.newer, self.new)), key=lambda x: x[0].pulses)
         lasts = minor.train.last - minor.train.first > k.FLASH_S * 1e9
-        is_thin = not minor.regular and minor.pulses < k.FRINGE * major.pulses
+        # Echoes keep their parent's pause, but come at random.
+        spread = side.pace_error * math.sqrt(min(minor.train.size, lib.NT_RHYTHM))
+        is_regular = minor.regular and not (self.like.echo and spread > k.RANDOM_SPREAD * side.pace_ns)
+        is_thin = not is_regular and minor.pulses < k.FRINGE * major.pulses
         return bool(is_thin and (lasts or verdict is Kinship.UNRELATED))
 
     def at_once(self) -> Kinship | None:

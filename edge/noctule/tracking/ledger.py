@@ -173,9 +173,9 @@ class Ledger:
         self._fresh[into] |= self._fresh[gone]
         self._changed[into] = True
         later = gone if self._tracks.heard_at[gone] > self._tracks.heard_at[into] else into
-        pause = self._presence["pause"][[into, gone]].max()
-        self._presence[into] = self._presence[later]
-        self._presence["pause"][into] = pause
+        pause = max(self._c.presence[into].pause, self._c.presence[gone].pause)
+        self._c.presence[into] = self._c.presence[later]
+        self._c.presence[into].pause = pause
         self._c.counts[into] += self._c.counts[gone]
 
     def _forget(self, slot: int) -> None:

@@ -11,6 +11,7 @@ from noctule.engines.model import Model
 from noctule.errors import InputError
 from noctule.native import lib, pointer
 from noctule.pdw import FEATURES, Pdws
+from noctule.tracking import budget
 from noctule.tracking import constants as k
 from noctule.tracking.attribution import Attribution, Witness
 from noctule.tracking.gates import Gates
@@ -54,17 +55,18 @@ class TrackManager:
         self.timeline = Timeline(round(window_s * 1e9))
         self.unattributed = 0  # pulses of closed windows that are in no emitter's latest total
         self.full = False  # a new emitter has lately been refused
-        self.shedding = False  # set by the caller under overload, to cut back the search and the looks at new tracks
+        self.shedding = False  # set by the caller under overload, to cut back all work that can wait
         self._tracks = tracks = Tracks()
         self._parameters = Parameters(SLOTS)
         tracks.on_free.append(self._parameters.clear)
         tracks.on_merge.append(self._parameters.merge)
+        self._budget = budget.Budget()
         self._gates = Gates(tracks)
-        self._search = Search(tracks, self._gates)
-        self._review = Review(tracks, self._gates, self._search, self._parameters)
+        self._search = Search(tracks, self._gates, self._budget.search)
+        self._review = Review(tracks, self._gates, self._search, self._parameters, self._budget.review)
         self._ledger = Ledger(tracks, self._gates, self._parameters)
         self._witness = Witness(tracks, observer, shows_pulses) if observer else None
-        self._trains = Trains(tracks, self._parameters)
+        self._trains = Trains(tracks, self._parameters, self._budget.trains)
         self._keepers = len(tracks.on_free), len(tracks.on_merge)
         self._labels: tuple[str, ...] = ()
         self._namer: Namer | None = None
@@ -105,7 +107,7 @@ class TrackManager:
         self._labels = model.labels
         from noctule.tracking.naming import Namer  # a flight with no bundle starts sooner without it
 
-        self._namer = Namer(model, tracks, self._parameters, engine or model.engine)
+        self._namer = Namer(model, tracks, self._parameters, self._budget, engine or model.engine)
 
     def _take(self, events: Iterator[Pdws | int]) -> Iterator[Window]:
         for event in events:
@@ -156,6 +158,7 @@ class TrackManager:
         seconds = max(t - since, MIN_WINDOW_S)
         self._earn(t, last)
         verdicts = gates.follow(pdws, t)
+        self._budget.routine += budget.PULSE * len(pdws) + gates.work
         rest_s = k.SHED_SEARCH_S if self.shedding else 0 if last else k.SEARCH_S
         self._enter_late(self._search.run(pdws, verdicts, self._judged, since, t, rest_s))
         owner = verdicts.owner
@@ -176,11 +179,10 @@ class TrackManager:
         self._review.run(heard, pdws, owner, t, last)
 
     def _earn(self, t: float, last: bool) -> None:
-        effort = np.inf if last else k.SHED_EFFORT if self.shedding else 1
-        self._review.looks.earn(t, effort)
-        self._search.pulses.earn(t, effort)
-        if self._namer:
-            self._namer.work.earn(t, effort)
+        if last:
+            self._budget.lift()
+        else:
+            self._budget.earn(t, shedding=self.shedding)
 
     def _show(self, witness: Witness, rows: slice, track: NDArray[np.int32], since: float, t: float) -> None:
         rows, pool = rows if witness.shows_pulses else slice(0), self._search.pool
@@ -208,6 +210,7 @@ class TrackManager:
         if self._namer:
             self._namer.judge(self._ledger.heard(), t, last)
         edws = self._ledger.close(t, last)
+        self._budget.routine += budget.EDW * len(edws)
         self._refused_at, tracks.full = t if tracks.full else self._refused_at, False
         self.full = t - self._refused_at < k.LEAST_PATIENCE_S
         self.unattributed = self._judged - self._ledger.reported

@@ -7,28 +7,29 @@ from numpy.typing import NDArray
 
 from noctule.native import ffi, lib, pointer
 from noctule.pdw import Pdws
+from noctule.tracking import budget
 from noctule.tracking import constants as k
 from noctule.tracking.gates import Gates
 from noctule.tracking.grouping import Grouping
 from noctule.tracking.kinship import History, Kinship, Train, beams_agree, kinship
 from noctule.tracking.parameters import Parameters
-from noctule.tracking.ration import Ration
 from noctule.tracking.search import Search
 from noctule.tracking.tracks import NO_LABEL, SLOTS, Life, Slots, Tracks
 
-_USUAL_LOOKS = 2  # that a review takes: one at the track, and one at a pair
 _NEVER = -(2**63)
 
 
 class Review:
-    def __init__(self, tracks: Tracks, gates: Gates, search: Search, parameters: Parameters) -> None:
+    def __init__(
+        self, tracks: Tracks, gates: Gates, search: Search, parameters: Parameters, ration: budget.Ration
+    ) -> None:
         self._tracks, self._gates, self._search, self._parameters = tracks, gates, search, parameters
         self._due_at = np.zeros(SLOTS)
         self._proven_at = np.full(SLOTS, np.inf)  # when a tentative track was first known to be no noise
         self._regular = np.zeros(SLOTS, bool)
         self._apart: dict[int, set[int]] = {}  # for a slot, the serials of tracks that it is known not to be
-        self.looks = Ration(k.LOOKS_A_SECOND, k.SAVED_LOOKS)
-        self._owed: set[int] = set()  # tracks that were due when the looks ran out
+        self._ration = ration
+        self._owed, self._any_owed = np.zeros(SLOTS, bool), False  # tracks that were due when the ration ran out
         # For one run: what has been read of each track, the verdicts on pairs, and the batch's rows.
         self._histories: dict[int, History] = {}
         self._verdicts: dict[tuple[int, ...], Kinship] = {}
@@ -44,36 +45,44 @@ class Review:
         due = heard[self._due_at[heard] <= t]
         if last:
             due = np.flatnonzero((tracks.life == Life.TENTATIVE) | ((tracks.life > 0) & (self._due_at <= t)))
-        elif len(tentative) or self._owed:
-            held = tentative[self._proven_at[tentative] + k.HOLD_S <= t]
-            due = np.array(sorted({*due.tolist(), *held.tolist(), *self._owed}), np.intp)
+        elif len(tentative) or self._any_owed:
+            self._owed[due] = self._owed[tentative[self._proven_at[tentative] + k.HOLD_S <= t]] = True
+            due = self._owed[: tracks.used].nonzero()[0]
         if len(due):
             self._take_turns(due, batch, owner, t, last)
         for slot in tentative[t - tracks.heard_at[tentative] > k.TENTATIVE_S].tolist() if len(tentative) else ():
-            if tracks.life[slot] == Life.TENTATIVE:
+            if tracks.life[slot] == Life.TENTATIVE and not self._owed[slot]:
                 tracks.free(slot)
 
     def _take_turns(self, due: Slots, batch: Pdws, owner: NDArray[np.uint16], t: float, last: bool) -> None:
-        """The busiest first. Where the looks may not last, those that have waited longest come before them."""
-        tracks, self._grouping, self._owed = self._tracks, Grouping(owner), set(due.tolist())
-        if _USUAL_LOOKS * len(due) > self.looks.left:
-            since = np.maximum(self._due_at[due], tracks.born_at[due])
-            due = due[np.argsort(since, kind="stable")[: int(max(self.looks.left, 0) / _USUAL_LOOKS) + 1]]
-        for slot in due[np.argsort(-tracks.total[due], kind="stable")].tolist():
-            if self.looks.left <= 0:
+        """The busiest first. Where the ration may not last, they are those at the head of the queue."""
+        tracks, self._grouping, self._owed[due] = self._tracks, Grouping(owner), True
+        served = due
+        if (turns := max(self._ration.left, 0) / (budget.TRACK_LOOK + budget.PAIR_LOOK)) < len(due):
+            served = self._queue(due)[: int(turns) + 1]
+        for slot in served[np.argsort(-tracks.total[served], kind="stable")].tolist():
+            if self._ration.left <= 0:
                 break
-            self._owed.discard(slot)
+            self._owed[slot] = False
             track: int | None = slot if tracks.life[slot] and tracks.host[slot] == slot else None
             while track is not None:
                 track = self._review(track, batch, t, last)
         self._histories.clear()
         self._verdicts.clear()
-        self._grouping = None
+        self._grouping, self._any_owed = None, bool(np.count_nonzero(self._owed[due]))
+
+    def _queue(self, due: Slots) -> Slots:
+        """By how long they have waited, with a few new tracks before each old one."""
+        tracks = self._tracks
+        due = due[np.argsort(np.maximum(self._due_at[due], tracks.born_at[due]), kind="stable")]
+        is_new = tracks.life[due] == Life.TENTATIVE
+        place = np.where(is_new, is_new.cumsum(), k.NEW_FIRST * (~is_new).cumsum())
+        return due[np.argsort(place, kind="stable")]
 
     def _review(self, slot: int, batch: Pdws, t: float, last: bool) -> int | None:
         """Returns the track that it has been merged into, which is to be reviewed in its turn."""
         tracks, is_open, is_tail, is_near = self._tracks, False, False, False
-        self.looks.left -= 1
+        self._ration.left -= budget.TRACK_LOOK
         for relative in self._gates.relatives(slot):
             if not self._may_join(slot, other := relative.track):
                 continue
@@ -87,6 +96,7 @@ class Review:
             senior, junior = sorted((slot, other), key=self._rank)
             if verdict is Kinship.SAME or (last and verdict is Kinship.LIKELY):
                 tracks.merge(senior, junior)
+                self._ration.left -= budget.MERGE
                 return senior
             is_tail |= slot == junior and verdict is Kinship.TAIL
             is_open |= slot == junior and verdict is not Kinship.TAIL
@@ -144,10 +154,11 @@ class Review:
         key = (min(slot, other), max(slot, other), one.pulses + two.pulses)
         if (verdict := self._verdicts.get(key)) is None:
             verdict = kinship(relative, one, two, t * 1e9)
-            self.looks.left -= 1
-            if verdict is not Kinship.APART and (sliced := self._sliced({slot: one, other: two}, batch)):
+            self._ration.left -= budget.PAIR_LOOK
+            is_sure = verdict is Kinship.APART or (verdict is Kinship.TAIL and relative.echo)
+            if not is_sure and (sliced := self._sliced({slot: one, other: two}, batch)):
                 verdict = kinship(relative, *sliced, t * 1e9)
-                self.looks.left -= 1
+                self._ration.left -= budget.PAIR_LOOK
             self._verdicts[key] = verdict
         return verdict
 
@@ -194,5 +205,5 @@ class Review:
     def _forget(self, slot: int) -> None:
         self._due_at[slot], self._proven_at[slot], self._regular[slot] = 0, np.inf, False
         self._apart.pop(slot, None)
-        self._owed.discard(slot)
+        self._owed[slot] = False
         self._histories.pop(slot, None)

@@ -1,19 +1,20 @@
 """The search for new tracks: pulses that no gate holds are pooled and clustered, and a likely cluster gets a gate."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from noctule.native import dtype_of, ffi, lib, pointer
+from noctule.native import ffi, lib, pointer
 from noctule.pdw import Pdws
+from noctule.tracking import budget
 from noctule.tracking import constants as k
+from noctule.tracking.candidates import weigh
 from noctule.tracking.gates import Gates, Verdicts
-from noctule.tracking.ration import Ration
 from noctule.tracking.tracks import NOBODY, SLOTS, Tracks
 
-_CLUSTER = dtype_of(ffi.typeof("nt_cluster"))
-_WIDEST, _WIDEST_SHARE = np.array(k.WIDEST_ERROR), np.array(k.WIDEST_ERROR_SHARE)
+_CLUSTER_BYTES = ffi.sizeof("nt_cluster")
 _ROUNDS = 3
 
 
@@ -21,7 +22,7 @@ class Pool(NamedTuple):
     """Loose pulses in the order in which they came, a column for each."""
 
     times: NDArray[np.int64]  # TOA, and the pulse's number in the stream
-    values: NDArray[np.float32]  # RF, PD, AMP, bearing and DOA
+    values: NDArray[np.float32]  # RF, PD, AMP, bearing, DOA, and the mode that it may be an echo of, or -1
 
     def __len__(self) -> int:
         return self.times.size // 2
@@ -43,14 +44,13 @@ class Claimed(NamedTuple):
     owner: NDArray[np.uint16]
 
 
-_EMPTY = Pool(np.empty((2, 0), np.int64), np.empty((5, 0), np.float32))
+_EMPTY = Pool(np.empty((2, 0), np.int64), np.empty((6, 0), np.float32))
 
 
 class Search:
-    def __init__(self, tracks: Tracks, gates: Gates) -> None:
-        self._tracks, self._gates = tracks, gates
+    def __init__(self, tracks: Tracks, gates: Gates, ration: budget.Ration) -> None:
+        self._tracks, self._gates, self._ration = tracks, gates, ration
         self.pool = _EMPTY
-        self.pulses = Ration(k.SEARCHED_A_SECOND, k.SAVED_SEARCH)  # that may be searched
         self.narrow = np.zeros(SLOTS, bool)  # founded on a cluster that noise is too scattered to give
         self._searched_at = self._swept_at = -k.SHED_SEARCH_S
 
@@ -61,19 +61,19 @@ class Search:
         """
         earlier, claimed = self._still_kept(t), list[Claimed]()
         loose = lib.nt_count_loose(verdicts.c, 0, len(pdws))
-        if t - self._searched_at < rest_s or self.pulses.left <= 0:
+        if t - self._searched_at < rest_s or self._ration.left <= 0:
             if loose <= k.POOL_PULSES // 16:  # more than that would only push the earlier ones out
-                self.pool = _joined(earlier, pdws, verdicts.c, loose, number, k.POOL_PULSES)
+                self.pool = self._joined(earlier, pdws, verdicts.c, loose, number, k.POOL_PULSES)
             return claimed
         is_thorough = not rest_s or t - self._swept_at >= k.THOROUGH_S or t < k.THOROUGH_S
         newer_than = int((min(since, self._searched_at) - k.FLASH_S / 2) * 1e9)
         most, finds, is_sampled = k.POOL_PULSES, 0, True
         while True:
-            self.pool, share = _joined(earlier, pdws, verdicts.c, loose, number, most), most / max(loose, most)
+            self.pool, share = self._joined(earlier, pdws, verdicts.c, loose, number, most), most / max(loose, most)
             searched = (
                 self.pool if is_thorough else self.pool.take(slice(self.pool.times[0].searchsorted(newer_than), None))
             )
-            if finds == _ROUNDS or not is_sampled or self.pulses.left <= 0 or not self._found(searched, t):
+            if finds == _ROUNDS or not is_sampled or self._ration.left <= 0 or not self._found(searched, t):
                 break
             self._gates.reassociate(pdws, verdicts)
             earlier, loose = self._offer(earlier, claimed), lib.nt_count_loose(verdicts.c, 0, len(pdws))
@@ -113,40 +113,27 @@ class Search:
         if len(pool) < k.LEAST_PULSES:
             return False
         loose = pool.pdws()
-        self.pulses.left -= len(pool)
+        self._ration.left -= budget.SEARCHED_PULSE * len(pool)
         lib.nt_learn_steps(self._gates.c, loose.c, pointer(pool.values[4]))
         members, scratch = np.empty(len(loose), np.uint32), np.empty(12 * len(loose), np.uint32)
-        clusters = np.empty(len(loose) // 2, _CLUSTER)
-        native = ffi.from_buffer("nt_cluster[]", clusters)
-        clusters = clusters[: lib.nt_find_clusters(self._gates.c, loose.c, pointer(members), pointer(scratch), native)]
-        if not len(clusters):
-            return False
-        timing = np.maximum(clusters["pause"], clusters["steadiness"])
-        is_closed = clusters["open"] == 0
-        wide = _is_wide(clusters)
-        # Values that are all the same show only that the analyzer is coarse, not that the cluster is narrow.
-        tight = ~wide & (clusters["values"][:, :3] >= 3)
-        # A gate that is wide in PD or bearing takes in much else, so it needs the evidence that confirms a track.
-        regular = timing >= np.where(wide[:, 1] | wide[:, 2], k.REGULAR, k.ONE_TRAIN)
-        is_channel = (clusters["family"] > 0) & ~wide.any(axis=1)
-        likely = np.flatnonzero(regular | (is_closed & (is_channel | _is_compact(clusters, tight))))
-        order = likely[np.argsort(-clusters["count"][likely].astype(int), kind="stable")].tolist()
-        if not order:
-            return False
-        for index in order:
-            lib.nt_bound_errors(self._gates.c, loose.c, pointer(members), native + index)
-        narrow = tight.sum(axis=1) >= 2
+        clusters = ffi.from_buffer("nt_cluster[]", np.empty(len(loose) // 2 * _CLUSTER_BYTES, np.uint8))
+        count = lib.nt_find_clusters(self._gates.c, loose.c, pointer(members), pointer(scratch), clusters)
+        likely = [candidate for index in range(count) if (candidate := weigh(clusters + index))]
+        echoes = partial(lib.nt_is_echo, self._gates.c, pointer(pool.values[5]), pointer(members))
+        likely = [candidate for candidate in likely if candidate.is_regular or not echoes(candidate.cluster)]
+        likely.sort(key=lambda candidate: -candidate.cluster.count)
+        for candidate in likely:
+            lib.nt_bound_errors(self._gates.c, loose.c, pointer(members), candidate.cluster)
         families: dict[int, int] = {}
         opened = False
-        for index in order:
-            cluster = native + index
-            if not regular[index] and lib.nt_is_tail(self._gates.c, cluster):
+        for cluster, is_regular, is_narrow in likely:
+            if not is_regular and lib.nt_is_tail(self._gates.c, cluster):
                 continue
             if (slot := self._gates.found(loose, members, cluster, t, families.get(cluster.family))) is None:
                 break
             if cluster.family:
                 families[cluster.family] = slot
-            self.narrow[slot], opened = narrow[index], True
+            self.narrow[slot], opened = is_narrow, True
             self._tracks.born_at[slot] = min(cluster.opening / 1e9, self._tracks.born_at[slot])
         return opened
 
@@ -162,32 +149,16 @@ class Search:
             claimed.append(Claimed(earlier.take(rows), owner[rows]))
         return earlier.take(np.flatnonzero(~taken))
 
-
-def _is_wide(clusters: NDArray[Any]) -> NDArray[np.bool_]:
-    """For each axis that was measured, whether the spread is more than the analyzer's errors could account for."""
-    widest = _WIDEST + _WIDEST_SHARE * clusters["centre"][:, :3]
-    return np.asarray((np.sqrt(clusters["variance"][:, :3]) > widest) & (clusters["values"][:, :3] > 0))
-
-
-def _is_compact(clusters: NDArray[Any], tight: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Without timing, a cluster needs a bearing if there are any, and a narrow RF and PD or many pulses."""
-    rf, pd, bearing = tight.T
-    placed = np.where(clusters["values"][:, 2] >= 3, bearing & (rf | pd), rf & pd)
-    span_ns = clusters["span_ns"]
-    is_ripe = (span_ns / k.LEAST_SPAN >= clusters["centre"][:, 1]) | (span_ns >= k.TENTATIVE_S * 1e9)
-    return np.asarray(placed & is_ripe & ((rf & pd) | (clusters["count"] >= k.AGILE_PULSES)))
-
-
-def _joined(earlier: Pool, pdws: Pdws, verdicts: Any, loose: int, number: int, most: int) -> Pool:
-    """The latest of the earlier pulses, and the batch's `loose` ones or stretches of them: `most` in all."""
-    if not loose and len(earlier) <= most:
-        return earlier
-    new = min(loose, most)
-    old = min(len(earlier), most - new)
-    each, every = (1, 1) if new == loose else (most // k.POOL_STRETCHES, loose // k.POOL_STRETCHES)
-    times, values = np.empty((2, old + new), np.int64), np.empty((5, old + new), np.float32)
-    if old:
-        times[:, :old], values[:, :old] = earlier.times[:, -old:], earlier.values[:, -old:]
-    pool = ffi.new("nt_pool *", [old + new, pointer(times), pointer(values)])
-    lib.nt_pool_loose(pdws.c, verdicts, number, each, every, pool, old)
-    return Pool(times, values)
+    def _joined(self, earlier: Pool, pdws: Pdws, verdicts: Any, loose: int, number: int, most: int) -> Pool:
+        """The latest of the earlier pulses, and the batch's `loose` ones or stretches of them: `most` in all."""
+        if not loose and len(earlier) <= most:
+            return earlier
+        new = min(loose, most)
+        old = min(len(earlier), most - new)
+        each, every = (1, 1) if new == loose else (most // k.POOL_STRETCHES, loose // k.POOL_STRETCHES)
+        times, values = np.empty((2, old + new), np.int64), np.empty((6, old + new), np.float32)
+        if old:
+            times[:, :old], values[:, :old] = earlier.times[:, -old:], earlier.values[:, -old:]
+        pool = ffi.new("nt_pool *", [old + new, pointer(times), pointer(values)])
+        lib.nt_pool_loose(self._gates.c, pdws.c, verdicts, number, each, every, pool, old)
+        return Pool(times, values)

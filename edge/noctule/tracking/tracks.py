@@ -41,6 +41,7 @@ class Tracks:
         self.total = np.zeros(SLOTS, np.int64)
         self.born_at, self.heard_at = np.zeros((2, SLOTS))
         self.bearing = np.full(SLOTS, np.nan)  # with the common turn taken out
+        self.bearing_reach = np.zeros(SLOTS)  # degrees to either side, within which nearly all its pulses lie
         self.label, self.like = np.full((2, SLOTS), NO_LABEL)
         self.name_confidence = np.ones(SLOTS)
         self.waiting = np.zeros(SLOTS, bool)  # for its name: no EDW is made of it meanwhile
@@ -89,7 +90,7 @@ class Tracks:
             self.life[into] = self.life[gone]
         if self.host[into] == gone:
             self.host[into] = into
-        self.host[self.host == gone] = self.host[into]
+        self.host[: self.used][self.host[: self.used] == gone] = self.host[into]
         if self.label[into] == NO_LABEL != self.label[gone]:
             self.name(into, self.label[gone], self.name_confidence[gone])
         names = sorted((self.identity.pop(slot) for slot in (into, gone) if slot in self.identity), key=_seniority)

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from noctule.bundle.gaps import Gaps, Toas
 from noctule.native import lib
 from noctule.pdw import Pdws
-from noctule.tracking import pri
+from noctule.tracking import budget, pri
 from noctule.tracking.chains import Chains
-from noctule.tracking.constants import STEP_S
 from noctule.tracking.grouping import rows_of
 from noctule.tracking.parameters import Parameters
 from noctule.tracking.peeling import LEAST_PULSES, has_shortest_gap, leading, peel, share_out
@@ -20,8 +19,6 @@ from noctule.tracking.transmitters import Train, are_apart
 
 _SEARCHES = 16.0  # that may be saved up. One that finds nothing costs about 0.5 ms, so they are earned:
 _SEARCHES_A_BATCH, _PULSES_A_SEARCH = 0.25, 300_000  # other suspects wait their turn
-_FAMILY_COST = 0.2  # searches, for each family that there is, that finding another takes: a few are found at no charge
-_FAMILIES_A_SECOND = 200.0  # that are kept apart, at 0.15 ms each, past which no more are looked for
 _GLANCE = 0.1  # of a search: what it costs to see that none is needed
 _MOST_WAIT = 128  # batches. After each search that finds nothing the wait triples, up to this,
 _FRESH_DOUBT = 2.0  # unless the doubt has grown so many times
@@ -73,10 +70,10 @@ class _Family:
 
 
 class Trains:
-    def __init__(self, tracks: Tracks, parameters: Parameters) -> None:
-        self._tracks, self._parameters = tracks, parameters
+    def __init__(self, tracks: Tracks, parameters: Parameters, ration: budget.Ration) -> None:
+        self._tracks, self._parameters, self._ration = tracks, parameters, ration
         self._families: dict[int, _Family] = {}  # by host
-        self._batch, self._searches, self._t = 0, _SEARCHES, 0.0
+        self._batch, self._searches = 0, _SEARCHES
         self._due, self._wait = np.zeros((2, SLOTS), np.int64)  # in batches
         self._doubt = np.zeros(SLOTS, np.float32)  # at the last search
         tracks.on_free.append(self._free)
@@ -88,19 +85,23 @@ class Trains:
         slots, doubt = self._parameters.suspects(pdws, owner)
         self._searches = min(self._searches + _SEARCHES_A_BATCH + len(pdws) / _PULSES_A_SEARCH, _SEARCHES)
         known = [host for host in self._families if not skip(host)]
-        seconds, self._t = max(t - self._t, STEP_S), t
-        if len(slots) and self._searches >= 1 and len(known) < _FAMILIES_A_SECOND * seconds:
+        self._ration.left -= budget.FAMILY * len(known)
+        if len(slots) and self._may_search:
             due = (self._due[slots] <= self._batch) | (doubt > _FRESH_DOUBT * self._doubt[slots])
             slots, doubt = slots[due], doubt[due]
             for index in np.argsort(-doubt / (1 + self._wait[slots]), kind="stable").tolist():
                 slot = int(slots[index])
-                if self._searches < 1:
+                if not self._may_search:
                     break
                 if slot not in self._families and not skip(slot):
                     self._search(slot, float(doubt[index]), pdws, owner, t)
         for host, rows in zip(known, rows_of(owner, known), strict=True):
             if len(rows):
                 self._keep_apart(host, *_in_order(pdws, rows), owner, t)
+
+    @property
+    def _may_search(self) -> bool:
+        return self._searches >= 1 and self._ration.left > 0
 
     def _search(self, host: int, doubt: float, pdws: Pdws, owner: Owners, t: float) -> None:
         rows, toa = _in_order(pdws, (owner == host).nonzero()[0])
@@ -131,7 +132,8 @@ class Trains:
             self._keep_apart(host, rows, toa, owner, t)
 
     def _searched(self, slot: int, found: bool) -> None:
-        self._searches -= (not found) + min(_FAMILY_COST * max(len(self._families) - 1, 0), _SEARCHES / 4) * found
+        self._searches -= not found
+        self._ration.left -= budget.PEELING
         self._wait[slot] = 0 if found else min(3 * self._wait[slot] + 1, _MOST_WAIT)
         self._due[slot] = self._batch + self._wait[slot]
 
@@ -143,7 +145,7 @@ class Trains:
         if count > _UNTIED_SHARE * len(toa):
             family.untied = np.sort(np.concatenate([family.untied, toa[untied]]))[-lib.NT_TOAS :]
             due = self._due[host] <= self._batch or count > _FRESH_DOUBT * self._doubt[host] * len(toa)
-            if due and self._searches >= 1 and len(family.untied) >= LEAST_PULSES:
+            if due and self._may_search and len(family.untied) >= LEAST_PULSES:
                 trains = [train for train in peel(family.untied, least=1) if _is_much_of(train, family.untied)]
                 self._doubt[host] = count / len(toa)
                 self._searched(host, sum(len(train.toa) for train in trains) > len(family.untied) / 2)

@@ -40,8 +40,8 @@ typedef struct {
 /* Gives each pulse to one of `count` chains, or to `count` itself for clutter, and writes the density of the gap that
  * tied it to its chain, or 0 where timing did not. Pulse i weighs likelihood[row[i] * (count + 1) + k] under chain k,
  * and the last of that row is the clutter's pulses a second, times their likelihood. `room`, in links, is above `count`,
- * and `scratch` holds 3 * count values. */
-void nt_follow(nt_chain *chains, int32_t count, const int64_t *toa, const int32_t *row, int32_t pulses,
+ * and `scratch` holds 3 * count values. Returns how many ends it moved on, which its time goes with. */
+size_t nt_follow(nt_chain *chains, int32_t count, const int64_t *toa, const int32_t *row, int32_t pulses,
                const float *likelihood, nt_link *links, int32_t room, uint64_t *scratch, int32_t *owner, float *density);
 
 /* Spot checks on one track's gaps. The caller sets the first six, and zeroes the counts before each batch. */

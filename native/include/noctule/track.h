@@ -18,12 +18,12 @@ typedef struct {
     float step_s, gate, busy_plot, crowd, pairs_a_second, least_growth, soft_edge, level_step_db, weak_growth,
         most_growth, worst_error, error_memory, narrow_excess, far_tighter;
     float drift[4], most_drift, wander_gain, shape_memory, most_widening, lone_clutter, echo_surplus;
-    float least_plot, misfit, waking, off_beam, off_pace, wide_off_pace, least_hop, most_pace_error, least_pace_error,
-        at_once, beam_phase, flash_s;
+    float least_plot, plots_a_step, misfit, waking, off_beam, off_pace, wide_off_pace, least_hop, most_pace_error,
+        least_pace_error, at_once, beam_phase, flash_s;
     float main_beam_db, off_main_beam, beam_period, lock_turns;
     float turn_noise, turn_memory_s, most_turn_rate, regauge_deg;
     float creep_rate, creep_noise, creep_memory_s, bearing_floor_deg, lost_bearing_deg, outlier;
-    float echo_delay_ns, echo_drop_db, echo_rf_share;
+    float echo_delay_ns, echo_drop_db, echo_rf_share, blind_share;
     float least_pulses, valley_margin, least_valley, least_shoulder, one_train, train_share, channel_share, stray_reach,
         unbroken, band_ratio;
     float finest_step[4], widest_error[4], widest_error_share[4];
@@ -98,11 +98,13 @@ typedef struct {
     nt_tuning tuning;
     nt_errors errors;
     double t;
+    uint32_t steps; /* so far */
     nt_motion turn;
     nt_mode *modes;
     nt_heading *headings; /* one a track */
     int32_t mode_count, track_count;
     uint16_t nobody;
+    size_t tried, mode_steps; /* of the latest batch: pairs of a pulse and a gate, and modes times steps */
     nt_grid grid;
     nt_outlines outlines;
     /* Scratch */
@@ -132,6 +134,9 @@ void nt_reassociate(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdi
 
 /* Sets each mode's and heading's `clutter` from the loose pulses around its gate. Their `doa` holds bearings. */
 void nt_measure_clutter(nt_tracker *tracker, const nt_pulses *loose, float seconds);
+
+/* Each of the `used` tracks' bearing, which is its host's, or NaN; and how far its pulses spread to either side. */
+void nt_publish_bearings(const nt_tracker *tracker, int32_t used, const int64_t *host, double *bearing, double *reach);
 
 /* Gives each echo its parent's owner. */
 void nt_follow_parents(uint16_t *owner, const uint8_t *lag, size_t count);
@@ -174,7 +179,8 @@ typedef struct {
     double opening; /* the TOA at which it began, strays apart */
 } nt_cluster;
 
-/* Loose pulses, in rows of `count`: TOA and number in the stream; RF, PD, AMP, bearing and DOA. */
+/* Loose pulses, in rows of `count`: TOA and number in the stream; RF, PD, AMP, bearing, DOA, and the mode that it may
+ * be an echo of, or -1. */
 typedef struct {
     size_t count;
     int64_t *times;
@@ -185,8 +191,8 @@ typedef struct {
 size_t nt_count_loose(const nt_verdicts *verdicts, size_t from, size_t to);
 
 /* Fills the pool from `at` on with the first `each` of `every` such pulses. `number` is the first row's. */
-void nt_pool_loose(const nt_pulses *pulses, const nt_verdicts *verdicts, int64_t number, size_t each, size_t every,
-                   const nt_pool *pool, size_t at);
+void nt_pool_loose(const nt_tracker *tracker, const nt_pulses *pulses, const nt_verdicts *verdicts, int64_t number,
+                   size_t each, size_t every, const nt_pool *pool, size_t at);
 
 /* Notes the steps in which these pulses' RF, PD and `doa` come, where they show one. */
 void nt_learn_steps(nt_tracker *tracker, const nt_pulses *pulses, const float *doa);
@@ -203,12 +209,16 @@ void nt_bound_errors(nt_tracker *tracker, const nt_pulses *loose, const uint32_t
 /* Whether a cluster is only the tail of a much fuller one that has just become a mode. */
 int nt_is_tail(const nt_tracker *tracker, const nt_cluster *cluster);
 
+/* Whether most of a cluster's pulses follow those of one mode. `parents` is the pool's last row. */
+int nt_is_echo(const nt_tracker *tracker, const float *parents, const uint32_t *members, const nt_cluster *cluster);
+
 /* Makes a cluster a mode of a new track, and gives that its bearing if it `is_first`. */
 void nt_found(nt_tracker *tracker, const nt_pulses *loose, const uint32_t *members, const nt_cluster *cluster,
               int32_t mode, int32_t track, int is_first);
 
-/* Hands one track's modes to another, and fuses those that are then the same. */
-void nt_join(nt_tracker *tracker, int32_t into, int32_t gone);
+/* Hands one track's modes to another, and fuses those that are then the same. Lists the modes so freed in
+ * `fused`, and returns their number. */
+int32_t nt_join(nt_tracker *tracker, int32_t into, int32_t gone, uint32_t *fused);
 
 /* How another track lies to this one. */
 typedef struct {
@@ -217,6 +227,7 @@ typedef struct {
     uint8_t bearing, rf, pd; /* the same, in some pair of modes */
     uint8_t twin;            /* RF and PD are the same in one pair */
     uint8_t touch;           /* the gates of one pair overlap */
+    uint8_t echo;            /* twins on nearby bearings, of which one is too fast for timing to show an echo of it */
     uint8_t has_bearing;
     uint8_t steady_relay;     /* one began a steady run just as the other ended one */
     uint8_t in_step;          /* a pair on one bearing has exactly one pace, as the channels of a cycle do */

@@ -21,7 +21,7 @@ static void advance(nt_tracker *tracker, double t)
 {
     const nt_tuning *k = &tracker->tuning;
     float seconds = (float)(t - tracker->t);
-    tracker->t = t;
+    tracker->t = t, tracker->steps++;
     predict_bearings(tracker, seconds);
     const v4 wander = 1 + V(tracker->errors.wander), drift = V(k->drift) * V(k->drift) * seconds;
     const float faded = 1 + seconds / k->creep_memory_s;
@@ -97,6 +97,7 @@ static void place(nt_tracker *tracker, const nt_pulses *p, const nt_verdicts *v,
         tracker->modes[m].count = tracker->grid.counts[FIRST_CORE + m];
     associate(tracker, p, v, left);
     note_pairs(tracker);
+    tracker->tried += tracker->grid.pairs, tracker->mode_steps += (size_t)tracker->mode_count;
 }
 
 void nt_associate(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdicts *verdicts, double until)
@@ -104,6 +105,7 @@ void nt_associate(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdict
     const nt_pulses p = *pulses;
     const nt_verdicts v = *verdicts;
     tabulate_errors(tracker);
+    tracker->tried = tracker->mode_steps = 0;
     tracker->grid.pulses = p.count > tracker->grid.pulses / 2 ? p.count : tracker->grid.pulses / 2;
     tracker->grid.weakest = weakest_level(tracker, pulses);
     for (size_t from = 0, to; from < p.count; from = to) {

@@ -4,6 +4,7 @@
 
 /* Pulses running that a plot is measured on, with about as many again from the rest of it. */
 enum { FLASH_HITS = 24, STEADY_HITS = 6 };
+enum { MOST_TURNS = 8 }; /* steps from one measurement of a steady mode to the next, in a crowd */
 
 int is_off_beam(const nt_tracker *tracker, const nt_heading *heading, double t, float within_s)
 {
@@ -40,16 +41,22 @@ uint32_t measure_plots(nt_tracker *tracker, const nt_pulses *p, const nt_verdict
     nt_mode *modes = tracker->modes;
     const uint16_t *mode_of = v->mode;
     uint16_t *wait = tracker->by_mode; /* pulses of each mode to pass over */
-    uint32_t kept = 0, any = 0;
+    uint32_t kept = 0, any = 0, turns = 1;
+    while ((float)turns * tracker->tuning.plots_a_step < (float)tracker->mode_count && turns < MOST_TURNS)
+        turns *= 2;
     for (int32_t m = 0; m < tracker->mode_count; m++) {
         nt_mode *mode = modes + m;
+        int continues = tracker->t - mode->plotted_at < 1.5 * tracker->tuning.step_s;
+        int is_known = mode->seen >= tracker->tuning.shape_memory && mode->usual >= 2 * tracker->tuning.least_plot;
+        if (continues && is_known && ((uint32_t)m + tracker->steps) & (turns - 1))
+            mode->plotted = mode->count;
         wait[m] = mode->count == mode->plotted ? UINT16_MAX : 0;
         if (wait[m])
             continue;
         any |= mode->count, mode->hits = 0, mode->peak_db = mode->count ? -INFINITY : mode->peak_db;
         mode->peak_s = mode->hop_sum = 0;
         V(mode->weight) = V(mode->sum) = (v4){0};
-        mode->unbroken = tracker->t - mode->plotted_at < 1.5 * tracker->tuning.step_s ? STEADY_HITS : FLASH_HITS;
+        mode->unbroken = continues ? STEADY_HITS : FLASH_HITS;
     }
     wait[NT_NO_MODE] = UINT16_MAX;
     for (uint32_t h = 0; h < hits; h++)

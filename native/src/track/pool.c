@@ -11,8 +11,8 @@ size_t nt_count_loose(const nt_verdicts *verdicts, size_t from, size_t to)
     return count;
 }
 
-void nt_pool_loose(const nt_pulses *p, const nt_verdicts *v, int64_t number, size_t each, size_t every,
-                   const nt_pool *pool, size_t at)
+void nt_pool_loose(const nt_tracker *tracker, const nt_pulses *p, const nt_verdicts *v, int64_t number, size_t each,
+                   size_t every, const nt_pool *pool, size_t at)
 {
     enum { RUN = 1024 };
     size_t place = 0; /* among the `every` that the next loose pulse is one of */
@@ -31,7 +31,8 @@ void nt_pool_loose(const nt_pulses *p, const nt_verdicts *v, int64_t number, siz
         for (size_t n = 0; n < count && at < pool->count; n++) {
             size_t row = first + rows[n];
             if (place < each) {
-                const float values[] = {p->rf[row], p->pd[row], p->amp[row], v->bearing[row], p->doa[row]};
+                const float values[] = {p->rf[row],      p->pd[row],  p->amp[row],
+                                        v->bearing[row], p->doa[row], (float)far_parent(tracker, p, v, row)};
                 pool->times[at] = p->toa[row], pool->times[pool->count + at] = number + (int64_t)row;
                 for (size_t column = 0; column < sizeof values / sizeof *values; column++)
                     pool->values[column * pool->count + at] = values[column];

@@ -30,8 +30,8 @@ static void note(nt_relative *relatives, int32_t *count, nt_relative found)
         nt_relative *known = relatives + i;
         if (known->track == found.track) {
             known->bearing |= found.bearing, known->rf |= found.rf, known->pd |= found.pd, known->twin |= found.twin;
-            known->touch |= found.touch, known->in_step |= found.in_step, known->paced |= found.paced,
-                known->same_pace |= found.same_pace;
+            known->touch |= found.touch, known->echo |= found.echo, known->in_step |= found.in_step,
+                known->paced |= found.paced, known->same_pace |= found.same_pace;
             known->remoteness = least(known->remoteness, found.remoteness);
             return;
         }
@@ -60,23 +60,25 @@ static size_t list_near(nt_tracker *tracker, const nt_mode *a)
     return list_set(is_near, 0, (size_t)tracker->mode_count, tracker->rows);
 }
 
-static size_t list_own(nt_tracker *tracker, int32_t track, uint32_t *own)
+/* Lists the modes of either track. An outline may be that of a mode which has since been freed. */
+static size_t list_own(const nt_tracker *tracker, int32_t track, int32_t other, uint32_t *own)
 {
     uint8_t is_own[NT_MODES];
+    size_t kept = 0;
     for (int32_t m = 0, count = tracker->mode_count; m < count; m++)
-        is_own[m] = tracker->outlines.track[m] == track;
-    return list_set(is_own, 0, (size_t)tracker->mode_count, own);
+        is_own[m] = (tracker->outlines.track[m] == track) | (tracker->outlines.track[m] == other);
+    for (size_t n = 0, count = list_set(is_own, 0, (size_t)tracker->mode_count, own); n < count; n++)
+        own[kept] = own[n], kept += tracker->modes[own[n]].track >= 0;
+    return kept;
 }
 
 int32_t nt_relatives(nt_tracker *tracker, int32_t track, nt_relative *relatives)
 {
     const nt_tuning *k = &tracker->tuning;
     int32_t count = 0, most_channels = 0;
-    for (size_t m = 0, modes = list_own(tracker, track, tracker->followers); m < modes; m++) {
+    for (size_t m = 0, modes = list_own(tracker, track, track, tracker->followers); m < modes; m++) {
         const nt_mode *a = tracker->modes + tracker->followers[m];
         int32_t channels = 0;
-        if (a->track != track)
-            continue;
         for (size_t n = 0, near = list_near(tracker, a); n < near; n++) {
             const nt_mode *b = tracker->modes + tracker->rows[n];
             if (b->track < 0)
@@ -102,6 +104,8 @@ int32_t nt_relatives(nt_tracker *tracker, int32_t track, nt_relative *relatives)
             float degrees = fabsf(wrapped(a->centre[BEARING] - b->centre[BEARING]));
             if (!found.bearing && !found.twin && degrees > k->echo_bearing_deg)
                 continue;
+            float busiest = most(a->usual, b->usual) * (a->centre[PD] + k->echo_delay_ns) / (k->step_s * 1e9f);
+            found.echo = found.twin && degrees <= k->echo_bearing_deg && busiest > k->blind_share;
             found.touch = (uint8_t)gates_touch(tracker, a, b);
             if (!(found.touch || found.rf || (found.bearing && (found.pd || found.has_bearing))))
                 continue;
@@ -146,16 +150,26 @@ static void fuse(nt_mode *into, nt_mode *gone)
     gone->track = -1;
 }
 
-void nt_join(nt_tracker *tracker, int32_t into, int32_t gone)
+static void fuse_if_same(const nt_tracker *tracker, nt_mode *mode, nt_mode *other)
 {
-    nt_mode *end = tracker->modes + tracker->mode_count;
+    v4 offset = V(mode->centre) - V(other->centre), a = spread(mode), b = spread(other);
+    i4 near = offset * offset < tracker->tuning.alike * pick(a > b, a, b);
+    nt_mode *larger = mode->pulses > other->pulses ? mode : other, *smaller = larger == mode ? other : mode;
+    i4 comparable = spread(smaller) < 4 * tracker->tuning.alike * spread(larger);
+    if (near[RF] && near[PD] && comparable[RF] && comparable[PD])
+        fuse(larger, smaller);
+}
+
+int32_t nt_join(nt_tracker *tracker, int32_t into, int32_t gone, uint32_t *fused)
+{
+    nt_mode *modes = tracker->modes;
+    uint32_t *own = tracker->followers, *end = own + list_own(tracker, into, gone, own);
     double heard_at[2] = {-1, -1};
     float pulses[2] = {0, 0};
-    for (nt_mode *mode = tracker->modes; mode < end; mode++)
-        if (mode->track == into || mode->track == gone) {
-            heard_at[mode->track == gone] = fmax(heard_at[mode->track == gone], mode->heard_at);
-            pulses[mode->track == gone] += mode->pulses;
-        }
+    for (const uint32_t *m = own; m < end; m++) {
+        heard_at[modes[*m].track == gone] = fmax(heard_at[modes[*m].track == gone], modes[*m].heard_at);
+        pulses[modes[*m].track == gone] += modes[*m].pulses;
+    }
     /* The bearing is that of the one heard later or, if both are being heard, of the busier. */
     if (heard_at[1] > heard_at[0] + 1 || (heard_at[1] > heard_at[0] - 1 && pulses[1] > pulses[0]))
         tracker->headings[into].bearing = tracker->headings[gone].bearing;
@@ -164,21 +178,20 @@ void nt_join(nt_tracker *tracker, int32_t into, int32_t gone)
         kept->period_s = other->period_s, kept->flash_at = other->flash_at, kept->flash_db = other->flash_db,
         kept->flash_s = other->flash_s;
     tracker->headings[into].heard_at = fmax(heard_at[0], heard_at[1]);
-    for (nt_mode *mode = tracker->modes; mode < end; mode++) {
+    for (const uint32_t *m = own; m < end; m++) {
+        nt_mode *mode = modes + *m;
         if (mode->track != gone)
             continue;
         mode->track = into;
-        for (nt_mode *other = tracker->modes; other < end && mode->track >= 0; other++)
-            if (other->track == into && other != mode) {
-                v4 offset = V(mode->centre) - V(other->centre), a = spread(mode), b = spread(other);
-                i4 near = offset * offset < tracker->tuning.alike * pick(a > b, a, b);
-                nt_mode *larger = mode->pulses > other->pulses ? mode : other, *smaller = larger == mode ? other : mode;
-                i4 comparable = spread(smaller) < 4 * tracker->tuning.alike * spread(larger);
-                if (near[RF] && near[PD] && comparable[RF] && comparable[PD])
-                    fuse(larger, smaller);
-            }
+        for (const uint32_t *n = own; n < end && mode->track >= 0; n++)
+            if (modes[*n].track == into && n != m)
+                fuse_if_same(tracker, mode, modes + *n);
     }
-    for (nt_mode *mode = tracker->modes; mode < end; mode++)
-        if (mode->track == into)
-            shape_gate(tracker, mode);
+    int32_t count = 0;
+    for (const uint32_t *m = own; m < end; m++)
+        if (modes[*m].track == into)
+            shape_gate(tracker, modes + *m);
+        else
+            fused[count++] = *m;
+    return count;
 }

@@ -12,8 +12,6 @@ enum {
 
 _Static_assert(MOST <= (int)NT_TOAS, "the sort takes no more");
 
-static float between(int64_t earlier, int64_t later) { return (float)(int64_t)((uint64_t)later - (uint64_t)earlier); }
-
 static void sort_floats(float *values, size_t count) { nt_sort_gaps(values, (int)count); }
 
 /* Among unrelated pulses a shorter gap is never rarer than a longer one. So of the m shortest gaps, at least the share

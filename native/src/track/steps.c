@@ -5,21 +5,18 @@
 static void learn_step(nt_tracker *tracker, int axis, const float *column, size_t pulses)
 {
     enum { SAMPLE = 256 };
-    uint32_t keys[SAMPLE], rows[SAMPLE], spare[2 * SAMPLE], count = 0, equal = 0, on_lattice = 0, least_ones = 0;
+    uint32_t count = 0, equal = 0, on_lattice = 0, least_ones = 0;
+    float x[SAMPLE];
     for (size_t i = pulses; i-- && count < SAMPLE;)
-        if (column[i] == column[i])
-            keys[count] = sortable(column[i]), rows[count++] = (uint32_t)i;
-    sort_keys(keys, rows, count, spare);
+        x[count] = column[i], count += fabsf(column[i]) < INFINITY;
+    nt_sort_gaps(x, (int)count);
     float step = INFINITY;
     for (uint32_t i = 1; i < count; i++)
-        if (keys[i] == keys[i - 1])
-            equal++;
-        else
-            step = least(step, column[rows[i]] - column[rows[i - 1]]);
+        equal += x[i] == x[i - 1], step = least(step, x[i] == x[i - 1] ? INFINITY : x[i] - x[i - 1]);
     if (equal < 4 || step > tracker->tuning.finest_step[axis])
         return;
     for (uint32_t i = 1; i < count; i++) {
-        float steps = (column[rows[i]] - column[rows[i - 1]]) / step;
+        float steps = (x[i] - x[i - 1]) / step;
         on_lattice += steps > 8 || fabsf(steps - rintf(steps)) < 0.2f;
         least_ones += rintf(steps) == 1;
     }

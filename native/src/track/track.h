@@ -38,6 +38,11 @@ static inline v4 root(v4 a)
 }
 static inline v4 magnitude(v4 a) { return (v4)((i4)a & 0x7FFFFFFF); }
 
+static inline float between(int64_t earlier, int64_t later)
+{
+    return (float)(int64_t)((uint64_t)later - (uint64_t)earlier);
+}
+
 static inline int32_t bits_of(float value)
 {
     int32_t bits;
@@ -145,6 +150,9 @@ void settle(nt_tracker *tracker, uint16_t *mode_of);
 /* echoes.c: decides on the first rows in the tracker's `followers`, which are those of a step that have a lag. */
 void place_echoes(nt_tracker *tracker, const nt_pulses *pulses, const nt_verdicts *verdicts, size_t followers,
                   float seconds);
+
+/* In a dense stream a parent may lie further back than nt_echo_lags looks. The mode of one, or -1. */
+int32_t far_parent(const nt_tracker *tracker, const nt_pulses *pulses, const nt_verdicts *verdicts, size_t row);
 
 /* valleys.c: each gives the places of its cuts in x, and their number. `spans` takes two floats for each value. */
 enum { MOST_CUTS = 255 };

@@ -67,3 +67,17 @@ void regauge(nt_tracker *tracker)
     turn->cross *= sqrtf(kept / turn->variance);
     turn->variance = kept;
 }
+
+void nt_publish_bearings(const nt_tracker *tracker, int32_t used, const int64_t *host, double *bearing, double *reach)
+{
+    for (int32_t track = 0; track < used; track++)
+        bearing[track] = NAN, reach[track] = 0;
+    for (const nt_mode *mode = tracker->modes; mode < tracker->modes + tracker->mode_count; mode++)
+        if (mode->track >= 0 && tracker->headings[mode->track].bearing.variance < UNKNOWN_BEARING / 4) {
+            float edge = sqrtf(tracker->tuning.outlier * (mode->typical[BEARING] + mode->slack[BEARING]));
+            bearing[mode->track] = tracker->headings[mode->track].bearing.value;
+            reach[mode->track] = most((float)reach[mode->track], mode->flat[BEARING] + edge);
+        }
+    for (int32_t track = 0; track < used; track++)
+        bearing[track] = bearing[host[track]], reach[track] = reach[host[track]];
+}

@@ -19,8 +19,6 @@ from noctule.tracking.tracks import NOBODY
 
 Owners = NDArray[np.uint16]
 
-SECTORS = 64  # of the circle; a power of two
-
 _GATHERED = 6  # times as long as locating a whole batch takes, that a row picked from it does
 _COLUMNS = ("toa", "rf", "pd", "amp", "doa")
 
@@ -59,12 +57,6 @@ class Batch:
     @cached_property
     def _cells(self) -> Cells:
         return self._footprints.locate(self.pdws)
-
-    @cached_property
-    def sectors(self) -> NDArray[np.uint16]:
-        """Of each pulse's bearing. One that has none is in the sector after the last."""
-        sector = np.floor(np.nan_to_num(self.bearing) * (SECTORS / 360)).astype(np.int32) & (SECTORS - 1)
-        return np.where(np.isnan(self.bearing), SECTORS, sector).astype(np.uint16)
 
     @cached_property
     def seems_random(self) -> bool:

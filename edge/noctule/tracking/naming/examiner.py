@@ -63,7 +63,7 @@ class Examiner:
     def identify(self, slot: int, sample: Pdws, batch: Batch) -> None:
         library, roster, tracks, t = self._library, self._roster, self._tracks, batch.t
         gated, rhythm = library.gated(sample), Rhythm(sample)
-        library.work.left -= 1
+        library.charge(tuning.RHYTHM_WORK)
         is_counted = roster.standing[slot] == Standing.COUNTED and tracks.label[slot] != NO_LABEL
         is_early = len(rhythm) < tuning.ENOUGH_GAPS
         is_train = rhythm.is_one and (is_early or rhythm.is_orderly)

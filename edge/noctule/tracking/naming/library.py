@@ -13,9 +13,9 @@ from noctule.bundle.labels import NOISE_LABELS
 from noctule.bundle.signatures import Level, Signature
 from noctule.engines.model import Model
 from noctule.pdw import Pdws
+from noctule.tracking import budget
 from noctule.tracking.grouping import select
 from noctule.tracking.naming import tuning
-from noctule.tracking.ration import Ration
 
 Cells = NDArray[np.uint16]
 Indices = NDArray[np.intp]
@@ -85,7 +85,7 @@ class Gated(NamedTuple):
 
 
 class Library:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, ration: budget.Ration) -> None:
         self.model, self.footprints = model, model.footprints
         self._signatures = model.signatures or [None] * len(model.labels)
         self._templates: dict[tuple[int, int], Template] = {}
@@ -96,8 +96,11 @@ class Library:
         own = self.is_emitter[f.emitter]
         self._cell, self._emitter = f.cell[own].astype(np.uint16), f.emitter[own]
         self._mass = f.mass[own] + 0.1 / f.trained[self._emitter]
-        self.work = Ration(tuning.WORK_A_SECOND, tuning.SAVED_WORK)  # all that consult the library draw on it
+        self.ration = ration  # all that consult the library draw on it
         self.gated = lru_cache(_REMEMBERED)(self._gated)
+
+    def charge(self, weighings: float) -> None:
+        self.ration.left -= budget.WEIGHING * weighings
 
     def template(self, label: int, step_ns: int = 1) -> Template | None:
         if (signature := self._signatures[label]) is None:
@@ -105,7 +108,7 @@ class Library:
         key = label, 1 << (step_ns - 1).bit_length()  # few enough steps to keep them all
         if key not in self._templates:
             self._templates[key] = Template(signature, key[1])
-            self.work.left -= 3
+            self.charge(tuning.TEMPLATE_WORK)
         return self._templates[key]
 
     def gaps(self, label: int, step_ns: int = 1, *, crept: bool = False) -> Gaps:

@@ -9,10 +9,11 @@ from noctule.bundle.gaps import Toas
 from noctule.engines.engine import Engine
 from noctule.engines.model import Model
 from noctule.pdw import Pdws
+from noctule.tracking import budget
 from noctule.tracking.gates import Verdicts
 from noctule.tracking.grouping import flags_of, select
 from noctule.tracking.naming import tuning
-from noctule.tracking.naming.batch import Backoff, Batch, History, Owners
+from noctule.tracking.naming.batch import Backoff, Batch, History
 from noctule.tracking.naming.census import Census
 from noctule.tracking.naming.examiner import Examiner
 from noctule.tracking.naming.library import Indices, Library
@@ -24,13 +25,15 @@ from noctule.tracking.tracks import NO_LABEL, NOBODY, Life, Tracks
 
 
 class Namer:
-    def __init__(self, model: Model, tracks: Tracks, parameters: History, engine: Engine | None = None) -> None:
+    def __init__(
+        self, model: Model, tracks: Tracks, parameters: History, rations: budget.Budget, engine: Engine | None = None
+    ) -> None:
         self._tracks, self._history = tracks, parameters
-        self._library = library = Library(model)
-        self.work = library.work
+        self._library = library = Library(model, rations.naming)
+        self._budget, self._ration = rations, rations.naming
         self._judge = judge = Judge(library, engine)
         self._roster = roster = Roster(library, tracks, parameters)
-        self._census, self._pools = Census(library, roster, judge), Pools(library, roster, judge)
+        self._census, self._pools = Census(library, roster, judge), Pools(library, roster, judge, rations)
         self._examiner = Examiner(library, roster, judge, self._pools, self._census, parameters)
         self._watch, self._backoff = Watch(roster), Backoff()
         self._sparse: list[Pdws] = []  # loose pulses in gates, since they were last searched
@@ -56,12 +59,11 @@ class Namer:
         roster, pools, watch = self._roster, self._pools, self._watch
         self._examiner.batches += 1
         batch = Batch(pdws, verdicts, watch.heard, t, seconds, self._library.footprints, self._history)
-        pools.room = tuning.POOLS_A_SECOND * batch.seconds
-        self._pool_suspects(pdws, verdicts.owner)
+        self._pool_suspects(batch)
         heard = watch.heard[: self._tracks.used].nonzero()[0]
         unnamed = heard[roster.standing[heard] != Standing.TIMED]
         pieces = self._examine(batch, unnamed, heard) if len(unnamed) else []
-        loose = watch.heard.item(NOBODY) if self.work.left > 0 else 0
+        loose = watch.heard.item(NOBODY) if self._ration.left > 0 else 0
         if loose and (loose < tuning.SPARSE_LOOSE or self._backoff.is_due(loose)):
             self._search_loose(batch)
         if pools.pools:
@@ -73,21 +75,21 @@ class Namer:
             pools.settle(batch)
         if self._census.is_needed:
             self._census.settle(batch, heard, seconds, last)
+            self._budget.routine += budget.CENSUS + budget.COUNTED_PULSE * len(pdws)
         return batch.earlier
 
     def judge(self, slots: Indices, t: float, last: bool) -> None:
         """At a window's end, with the tracks heard in it."""
         due = self._examiner.due(slots)
         for slot in due[self._roster.standing[due] == Standing.TIMED].tolist() if len(due) else ():
-            if self.work.left > 0 or self._roster.in_doubt[slot]:
+            if self._ration.left > 0 or self._roster.in_doubt[slot]:
                 self._examiner.review(slot, t)
         self._roster.end_window(slots, t, last)
         self._pools.end_window(t)
 
-    def _pool_suspects(self, pdws: Pdws, owner: Owners) -> None:
-        for slot in self._watch.check(pdws.toa, owner, self._tracks.used).tolist():
-            if not self._pools.is_pooled[slot] and self._pools.has_room:
-                self._pools.join([slot])
+    def _pool_suspects(self, batch: Batch) -> None:
+        for slot in self._watch.check(batch.pdws.toa, batch.owner, self._tracks.used).tolist():
+            self._pools.suspect(slot, self._watch.misfits.item(slot), batch.t)
 
     def _examine(self, batch: Batch, unnamed: Indices, heard: Indices) -> list[int]:
         """Look at the tracks that are due. Returns those that may be pieces of others, which wait for the pools."""
@@ -127,7 +129,7 @@ class Namer:
                 rows = batch.rows_where(flags_of(near[~is_named]))
                 examiner.search(batch.pulses(rows[-tuning.SAMPLE :]), batch)
         if (roster.standing[slots] == Standing.TIMED).any():
-            self._pool_suspects(batch.pdws, batch.owner)
+            self._pool_suspects(batch)
         return list(crowds)
 
     def _gated_tracks(self, batch: Batch, slots: Indices) -> Indices:
@@ -148,16 +150,16 @@ class Namer:
 
     def _samples(self, batch: Batch, slots: Indices) -> dict[int, Pdws]:
         """The latest pulses of as many of these tracks as there is work left for. New ones among the rest are held."""
-        roster, work = self._roster, self.work
+        roster, turns = self._roster, max(self._ration.left, 0) / (tuning.USUAL_WORK * budget.WEIGHING)
         if not len(slots) or not len(slots := self._gated_tracks(batch, slots)):
             return {}
-        if tuning.USUAL_WORK * len(slots) > work.left:
+        if len(slots) > turns:
             is_new = roster.standing[slots] == Standing.NEW
             slots = np.concatenate([slots[is_new][np.argsort(self._tracks.born_at[slots[is_new]])], slots[~is_new]])
-            slots, rest = np.split(slots, [math.ceil(max(work.left, 0) / tuning.USUAL_WORK)])
+            slots, rest = np.split(slots, [math.ceil(turns)])
             roster.queued[rest] |= (roster.standing[rest] == Standing.NEW) & (self._tracks.life[rest] == Life.TENTATIVE)
         roster.queued[slots] = False
-        work.left -= len(slots)
+        self._library.charge(tuning.RHYTHM_WORK * len(slots))
         return {slot: batch.sample(slot, rows) for slot, rows in batch.rows_of(slots)}
 
     def _search_loose(self, batch: Batch) -> None:

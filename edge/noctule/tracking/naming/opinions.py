@@ -62,7 +62,7 @@ class Judge:
         pdws = pdws[-tuning.HISTORY :]
         rhythm = Rhythm(pdws, step_ns)
         labels = self._shortlist(rhythm, labels)
-        self._library.work.left -= 1 + len(labels)
+        self._library.charge(tuning.RHYTHM_WORK + len(labels))
         own, placing, rf, pd = np.zeros(len(labels)), np.zeros(len(labels)), np.sort(pdws.rf), np.sort(pdws.pd)
         fits: list[Fit | None] = [None] * len(labels)
         others = taken(labels)
@@ -100,7 +100,7 @@ class Judge:
         if len(labels) == 1:
             return 0, 1.0
         sample = _drifted(pdws)
-        self._library.work.left -= 2
+        self._library.charge(tuning.CHOICE_WORK)
         total = evidence + self._nats(self._table_chances(sample, labels), labels)
         best = int(total.argmax())
         # In doubt, that is, unless the other evidence stands whatever an engine may say.

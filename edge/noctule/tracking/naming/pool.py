@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from noctule.bundle.drift import allowance
 from noctule.bundle.gaps import Gaps, Toas
+from noctule.tracking import budget
 from noctule.tracking.chains import Chains
 from noctule.tracking.naming import tuning
 from noctule.tracking.naming.batch import Backoff, Batch, Owners
@@ -37,6 +38,8 @@ class Pool:
         self.hosts, self.members = sorted(set(hosts)), sorted(set(members))
         self.stranger = stranger  # the track of the trains that no label has
         self.slots = sorted({*self.hosts, *self.members, *([] if stranger is None else [stranger])})
+        self.feeds = self.slots != self.hosts  # some track gets no pulses but through it
+        self.cost, self.moved = budget.POOL, 1.0  # in the latest batch: its work, and its share of new owners
         self.backoff = Backoff()
         self.settled: Batch | None = None
         self._chains: Chains | None = None
@@ -85,6 +88,7 @@ class Pool:
         if self._row_of_slot is not None:
             row += self._row_of_slot.take(before)
         chain, density = self._chains.follow(toa, self._clutter_hz, self._likelihood, row)
+        self.cost = budget.POOL + budget.POOLED_PULSE * len(rows) + budget.CHAIN_END * self._chains.ends_tried
         count, untied = len(self.members), (density < self._least_tie.take(chain)).nonzero()[0]
         if len(untied):
             starts = np.bincount(chain[untied], minlength=count)

@@ -1,15 +1,17 @@
 """Which tracks are pooled: pools form around contested pulses, grow with the trains found in them, and break up."""
 
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from noctule.bundle.gaps import Gaps
-from noctule.pdw import Pdws, wrap_turn
+from noctule.pdw import Pdws
+from noctule.tracking import budget
 from noctule.tracking.grouping import flags_of, rows_of, select
 from noctule.tracking.naming import tuning, units
-from noctule.tracking.naming.batch import SECTORS, Batch, commonest
+from noctule.tracking.naming.batch import Batch, commonest
 from noctule.tracking.naming.library import Indices, Library
 from noctule.tracking.naming.opinions import Judge, Opinion
 from noctule.tracking.naming.pool import Outcome, Pool
@@ -19,21 +21,30 @@ from noctule.tracking.naming.search import Found, Train, find_trains
 from noctule.tracking.tracks import NO_LABEL, NOBODY, SLOTS, Life
 
 
+class _Suspicion(NamedTuple):
+    """Of a track that was pooled for its misfits."""
+
+    misfits: int
+    until: float  # when no more than those will have it pooled again
+    wait_s: float
+
+
 class Pools:
-    def __init__(self, library: Library, roster: Roster, judge: Judge) -> None:
+    def __init__(self, library: Library, roster: Roster, judge: Judge, rations: budget.Budget) -> None:
         self._library, self._roster, self._judge, self._tracks = library, roster, judge, roster.tracks
         self.pools: list[Pool] = []
         self.is_pooled = np.zeros(SLOTS, bool)
-        self.room = np.inf  # pools that a batch has time for
+        self._budget, self._ration = rations, rations.pools
         self.contested = 0  # pulses that have gone through chains
         self._calm = np.zeros(SLOTS, np.int64)  # batches in a row in which its pool has made no difference to a track
         self._rests_until = np.zeros(SLOTS)  # after that, it is not pooled on mere suspicion
+        self._suspicion: dict[int, _Suspicion] = {}
         self._tracks.on_merge.append(self._replace)
-        self._tracks.on_free.append(lambda slot: self._replace(None, slot))
+        self._tracks.on_free.append(self._forget)
 
     @property
     def has_room(self) -> bool:
-        return len(self.pools) < self.room
+        return self._ration.left > 0
 
     def join(self, slots: Iterable[int]) -> None:
         """Put these in one pool, with all that share their gates and all that any of them is pooled with already."""
@@ -44,6 +55,18 @@ class Pools:
         if not any(slots.issubset(pool.slots) for pool in self.pools):
             self._calm[[slot for slot in slots if not self.is_pooled[slot]]] = 0
             self._form(slots)
+
+    def suspect(self, slot: int, misfits: int, t: float) -> None:
+        """Pool a track whose gaps misfit. While that keeps being in vain, it is done ever less often."""
+        if self.is_pooled[slot] or not self.has_room:
+            return
+        before, wait_s = self._suspicion.get(slot), tuning.FIRST_WAIT_S
+        if before and t < self._rests_until[slot] and misfits <= tuning.FRESH_MISFITS * before.misfits:
+            if t < before.until:
+                return
+            misfits, wait_s = max(misfits, before.misfits), min(2 * before.wait_s, tuning.REST_S / 2)
+        self._suspicion[slot] = _Suspicion(misfits, t + wait_s, wait_s)
+        self.join([slot])
 
     def try_out(self, slots: list[int], t: float, pooled_with: Collection[int] = ()) -> bool:
         """Pool these named tracks, since some pulses nearby may be theirs. False if that has lately been in vain."""
@@ -86,7 +109,7 @@ class Pools:
         outcomes: dict[Pool, Outcome] = {}
         load = 1.0  # pulses a second, times their chains
         for rounds_left in reversed(range(tuning.PEELINGS + 1)):
-            if not (waiting := [pool for pool in self.pools if pool.settled is not batch]):
+            if not (waiting := self._affordable([pool for pool in self.pools if pool.settled is not batch], batch)):
                 break
             offers = list(zip(waiting, self._rows(batch, waiting), strict=True))
             load = max(load, sum(len(rows) * len(pool.members) for pool, rows in offers) / batch.seconds)
@@ -98,8 +121,9 @@ class Pools:
                     outcomes[pool] = outcome = pool.settle(
                         batch, rows, max(int(tuning.ENDS_A_SECOND / load), tuning.LEAST_ENDS)
                     )
+                    self._ration.left -= pool.cost
                     left = len(outcome.left)
-                    may_grow = rounds_left and self._library.work.left > 0
+                    may_grow = rounds_left and self._library.ration.left > 0
                     if may_grow and left >= tuning.LEAST_PULSES and pool.backoff.is_due(left):
                         self._grow(pool, outcome, batch)
         pieces = [slot for pool in self.pools if pool in outcomes for slot in self._enter(pool, outcomes[pool], batch)]
@@ -118,6 +142,20 @@ class Pools:
                 self._rests_until[slot] = t + tuning.REST_S * (self._calm[slot] >= tuning.CALM_BATCHES)
                 self._replace(None, slot)
 
+    def _affordable(self, pools: list[Pool], batch: Batch) -> list[Pool]:
+        """Those that are needed, and the most useful of the rest. The others count as calm, and gates decide."""
+        left, kept = self._ration.left, []
+        if sum(pool.cost for pool in pools) <= left:
+            return pools
+        for pool in sorted(pools, key=lambda pool: (not pool.feeds, -pool.moved)):
+            if pool.feeds or left > 0 or (pool.moved > tuning.USEFUL and not self._budget.shedding):
+                kept.append(pool)
+                left -= pool.cost
+            else:
+                pool.settled = batch
+                self._calm[pool.slots] += 1
+        return kept
+
     def _track_for(self, train: Train, owners: list[int], found: Found, batch: Batch, busy: list[int]) -> int | None:
         """The one that has its label already, or else one that its pulses came from, or else a new one."""
         tracks, roster, label = self._tracks, self._roster, train.opinion.label
@@ -135,28 +173,28 @@ class Pools:
 
     def _rows(self, batch: Batch, pools: list[Pool]) -> list[Indices]:
         """Each pool's own pulses, with the loose ones in its gates. Several pools may be offered the same."""
-        is_wanted, is_gated = self._roster.is_loose() & ~self.is_pooled, np.zeros(self._library.footprints.cells, bool)
-        number_of = np.full(SLOTS, len(pools), np.uint16)
+        is_wanted, number_of = self._roster.is_loose() & ~self.is_pooled, np.full(SLOTS, len(pools), np.uint16)
         for number, pool in enumerate(pools):
             pool.prepare(self._library, self._roster)
             is_wanted[pool.slots], number_of[pool.slots] = True, number
-            is_gated |= pool.is_gated
         rows = select(batch.owner, is_wanted)
         *own, loose = map(rows.take, rows_of(number_of.take(batch.owner.take(rows)), list(range(len(pools) + 1))))
         cells = batch.cells(loose)
-        loose, cells = loose.take(gated := select(cells, is_gated)), cells.take(gated)
+        gated = select(cells, np.logical_or.reduce([pool.is_gated for pool in pools]))
+        loose, cells = loose.take(gated), cells.take(gated)
         offered = [loose.take(select(cells, pool.is_gated)) for pool in pools]
-        if sum(map(len, offered)) - len(loose) > tuning.OFFERS_A_SECOND * batch.seconds:
+        if not self.has_room or sum(map(len, offered)) - len(loose) > tuning.OFFERS_A_SECOND * batch.seconds:
             offered = [self._near(batch, pool, rows) for pool, rows in zip(pools, offered, strict=True)]
         parts = zip(own, offered, strict=True)
         return [np.sort(np.concatenate(both), kind="stable") if len(both[1]) else both[0] for both in parts]
 
     def _near(self, batch: Batch, pool: Pool, rows: Indices) -> Indices:
         """Those of these rows that lie near the bearing of any of the pool's tracks, or may."""
-        middles = (np.arange(SECTORS + 1) + 0.5) * (360 / SECTORS)
-        middles[SECTORS] = np.nan
-        is_far = np.abs(wrap_turn(middles[:, None] - self._tracks.bearing[pool.slots])) > tuning.OFFERED_DEG
-        return rows.take(select(batch.sectors.take(rows), ~is_far.all(axis=1)))
+        tracks, bearing, is_far = self._tracks, batch.bearing.take(rows), np.ones(len(rows), bool)
+        for host in {*tracks.host[pool.slots].tolist()}:
+            turns = (bearing - tracks.bearing.item(host)) / 360
+            is_far &= np.abs(turns - np.rint(turns)) > (tuning.OFFERED_DEG + tracks.bearing_reach.item(host)) / 360
+        return rows.compress(~is_far)
 
     def _enter(self, pool: Pool, outcome: Outcome, batch: Batch) -> list[int]:
         """Write the new owners. Returns the nameless tracks that lost most of their pulses, being only pieces."""
@@ -164,6 +202,7 @@ class Pools:
         self.contested += len(rows)
         is_moved = before != after
         moved = is_moved.nonzero()[0]
+        pool.moved = len(moved) / max(len(rows), 1)
         lost, gained = (np.bincount(owners[moved], minlength=SLOTS) for owners in (before, after))
         loose = select(before, ~pool.is_own)
         spurned, taken = loose[~is_moved[loose]], loose[is_moved[loose]]
@@ -191,7 +230,7 @@ class Pools:
         roster, tracks = self._roster, self._tracks
         left, is_strange = outcome.rows[outcome.left][-tuning.SAMPLE :], outcome.is_strange[-tuning.SAMPLE :]
         strange = batch.pulses(left[is_strange])
-        self._library.work.left -= 2
+        self._library.charge(tuning.SEARCH_WORK)
         host = int(tracks.host[commonest(strange)[0]]) if len(strange) else pool.slots[0]
         if self.try_out(roster.neighbours(strange, host, batch), batch.t, pool.slots):
             return
@@ -249,6 +288,11 @@ class Pools:
             and units.kinship(rest, own, crept) is not units.Kinship.TWO
         )
 
+    def _forget(self, slot: int) -> None:
+        self._replace(None, slot)
+        self._suspicion.pop(slot, None)
+        self._rests_until[slot] = 0
+
     def _replace(self, new: int | None, old: int) -> None:
         """A track has been merged into `new`, or has left."""
         if self.is_pooled[old]:
@@ -257,15 +301,16 @@ class Pools:
             self._form({slot for slot in pool.slots if slot != old} | ({new} if new is not None else set()), pool)
 
     def _form(self, slots: set[int], instead_of: Pool | None = None) -> None:
-        """One pool of these tracks and of all others in their pools. It needs a member."""
+        """Pool these tracks with all others in their pools, unless bearings keep them apart. A pool needs a member."""
         roster, tracks = self._roster, self._tracks
         for old in [pool for pool in self.pools if pool is instead_of or slots.intersection(pool.slots)]:
             self.pools.remove(old)
             self.is_pooled[old.slots] = False
             slots = slots if old is instead_of else slots.union(old.slots)
-        members = [slot for slot in slots if roster.standing[slot] == Standing.TIMED]
-        strangers = [slot for slot in slots if roster.standing[slot] == Standing.STRANGER and roster.is_train[slot]]
-        if members:
-            hosts = [slot for slot in slots if tracks.host[slot] == slot and not roster.gateless[slot]]
-            self.pools.append(pool := Pool(hosts, members, min(strangers, default=None)))
-            self.is_pooled[pool.slots] = True
+        for part in roster.by_bearing(slots):
+            members = [slot for slot in part if roster.standing[slot] == Standing.TIMED]
+            strangers = [slot for slot in part if roster.standing[slot] == Standing.STRANGER and roster.is_train[slot]]
+            if members:
+                hosts = [slot for slot in part if tracks.host[slot] == slot and not roster.gateless[slot]]
+                self.pools.append(pool := Pool(hosts, members, min(strangers, default=None)))
+                self.is_pooled[pool.slots] = True

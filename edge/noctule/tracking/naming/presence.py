@@ -29,7 +29,7 @@ from noctule.tracking.naming.library import Cells, Indices
 from noctule.tracking.naming.lookalikes import LookAlikes
 from noctule.tracking.naming.noise import Guards
 
-_MOST_STRAYS = 8_192  # that the noise is measured on
+_STRAYS_A_SECOND = 8_192  # that the noise is measured on
 _NOISE_MARGIN = 2.0  # noise may be this much denser in a gate than around it
 _OTHERS_MARGIN = 1.3
 _UNSEEN = 2.0  # pulses that an emitter's training may by chance have lacked in any one cell
@@ -96,7 +96,7 @@ class Presence:
         f, kept = self._f, fading(seconds)
         counts = tally(cell, f.cells)
         self._counts = self._counts * kept + counts
-        noise, past_noise = self._noise(pdws, rows, cell, counts[self._is_stray].sum(), kept)
+        noise, past_noise = self._noise(pdws, rows, cell, counts[self._is_stray].sum(), seconds)
 
         now = self._weigh(counts, noise)
         heard = now.evidence >= np.where(self.on, TO_STAY, self._needed)
@@ -135,12 +135,13 @@ class Presence:
     def _normalised(self, values: Floats) -> Floats:
         return values / (sum_by(self._f.emitter, values, self._f.labels) + 1e-300)[self._f.emitter]
 
-    def _noise(self, pdws: Pdws, rows: Indices, cell: Cells, strays: float, kept: float) -> tuple[Floats, Floats]:
+    def _noise(self, pdws: Pdws, rows: Indices, cell: Cells, strays: float, seconds: float) -> tuple[Floats, Floats]:
         """The stray pulses to expect in each cell: in this window, and in the remembered counts."""
+        kept, most = fading(seconds), _STRAYS_A_SECOND * min(seconds, 1)
         self._guard_counts, self._strays = self._guard_counts * kept, self._strays * kept + strays
         now, past = np.zeros((2, self._f.cells))
         if strays:
-            some = spread_out(len(cell), int(len(cell) * _MOST_STRAYS / strays))
+            some = spread_out(len(cell), int(len(cell) * most / strays))
             rows = rows.take(some.take(select(cell.take(some), self._is_stray)))
             self._stray_weight = strays / max(len(rows), 1)
             self._guard_counts += self._guards.count(pdws[rows]) * self._stray_weight

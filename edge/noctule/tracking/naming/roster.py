@@ -74,6 +74,21 @@ class Roster:
         """Whether bearings leave it open that they share an emitter."""
         return ~(self._bearing_between(slot, others) > tuning.NEAR_DEG)
 
+    def by_bearing(self, slots: Collection[int]) -> list[list[int]]:
+        """These tracks, in groups that share no bearing. Those with no gates to come through are one more."""
+        tracks, every = self.tracks, np.array(sorted(slots), np.intp)
+        hosts = tracks.host[every]
+        is_fed = self.gateless[hosts]
+        placed, hosts = every[~is_fed], hosts[~is_fed]
+        if len(every) < 2 or not len(placed) or np.isnan(tracks.bearing[hosts]).any():
+            return [every.tolist()]
+        reach = tracks.bearing_reach[hosts]
+        meet = np.abs(wrap_turn(tracks.bearing[hosts, None] - tracks.bearing[hosts])) <= reach[:, None] + reach
+        group = np.arange(len(placed))
+        while ((lowest := np.where(meet, group, len(group)).min(axis=1)) < group).any():
+            group = lowest
+        return [*(placed[group == each].tolist() for each in sorted({*group.tolist()})), every[is_fed].tolist()]
+
     def neighbours(self, pdws: Pdws, slot: int, batch: Batch) -> list[int]:
         """The tracks named by timing, near `slot`, amid whose pulses and in whose gates many of these pulses lie."""
         if len(pdws) < tuning.LEAST_LOOSE:

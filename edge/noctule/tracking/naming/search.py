@@ -59,7 +59,7 @@ def _proven(pdws: Pdws, library: Library, step_ns: int) -> list[Indices]:
     tried = tried[pulses[tried] >= tuning.LEAST_PULSES]
     if not len(tried):
         return []
-    library.work.left -= 2 + len(tried) / 2 + len(pdws) / tuning.PULSES_A_WORK
+    library.charge(tuning.SEARCH_WORK + tuning.CHAIN_WORK * len(tried) + tuning.PULSE_WORK * len(pdws))
     densities = [library.gaps(label, step_ns) for label in gated.labels[tried].tolist()]
     rate, mass = Rhythm(pdws, step_ns).rate, gated.mass[:, tried]
     chain = Chains(densities).follow(pdws.toa, _CLUTTER * rate, likelihoods(mass) * (mass > 0), gated.row).chain

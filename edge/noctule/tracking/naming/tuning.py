@@ -61,16 +61,17 @@ OTHER_PATHS_NATS = 0.25  # a pulse, for the other ways to share out jittered tra
 MOST_CHAINS = 64  # labels tried at once
 PEELINGS = 4  # rounds of taking the proven trains out and searching the rest
 
-# ---- Rations. A unit of work is about 0.1 ms, as holding a train against one label takes; a name takes about ten
-WORK_A_SECOND = 400.0  # so that names come faster than a downlink can carry them, and take a twenty-fifth of a core
-SAVED_WORK = 2_500.0  # for 250 trained emitters that appear together. Other tracks wait their turn, unreported
-USUAL_WORK = 8.0  # that one look at a track takes
-PULSES_A_WORK = 1_000  # in a search for trains
-POOLS_A_SECOND = 60.0  # that are settled, at 0.3 ms each, past which no more are formed on mere suspicion
+# ---- Work, in weighings of a train against one label (budget.py)
+RHYTHM_WORK = 1.0  # to take a sample, or to measure its gaps
+TEMPLATE_WORK = 3.0  # to lay out a label's gap density, which is done once
+CHOICE_WORK = 2.0  # to ask the table about a sample
+SEARCH_WORK, CHAIN_WORK, PULSE_WORK = 2.0, 0.5, 0.001  # to search for trains: once, for each label, for each pulse
+USUAL_WORK = 8.0  # of all these, for one look at a track
 ENDS_A_SECOND = 6e6  # pooled pulses times their chains times each one's possible latest pulses, at 8 ns each,
 LEAST_ENDS = 3  # though a chain keeps this many: a train that is well explained needs one or two
-OFFERS_A_SECOND = 100_000  # of loose pulses to pools, past which each pool gets only those near its bearing,
-OFFERED_DEG = 30.0  # as an echo or a weak pulse may be
+USEFUL = 0.01  # of its pulses: a pool that moves more is settled whatever it costs, except under overload
+OFFERS_A_SECOND = 100_000  # of loose pulses to pools, past which each pool gets only those near its bearing:
+OFFERED_DEG = 25.0  # beyond its tracks' own scatter, as an echo or a weak pulse may be
 
 # ---- Contested pulses
 SUSPECT_MISFITS = (2, 0.002)  # a named track is settled along its train from this many, and this share of those checked
@@ -81,7 +82,9 @@ EDGE_PULSES = 32  # untied pulses beside its flashes that a member keeps; more a
 CALM_SHARE = 0.0005  # of a track's pulses. A pool that moves no more than this share,
 CALM_PULSES = 2  # and this many more,
 CALM_BATCHES = 3  # in this many batches in a row lets the track go,
-REST_S = 60.0  # and for this long only misfits bring it back
+REST_S = 60.0  # and for this long only misfits bring it back:
+FIRST_WAIT_S = 4.0  # at doubling intervals from this, as those of a mode that was never trained always will,
+FRESH_MISFITS = 2.0  # unless they have grown so many times
 SHED_WEIGHT = 0.25  # of a move to nobody: fewer of those than make a track a suspect are the chain's own errors
 PIECE = 0.6  # of a nameless track's pulses: if trained trains take so many, it was a piece of them
 WHOLE = 0.5  # of a train's gaps that must miss no pulse, for it to be named without looking for its other pieces

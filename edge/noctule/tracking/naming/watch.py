@@ -18,8 +18,8 @@ class Watch:
         self._gaps: dict[int, Gaps] = {}  # keeps the steps alive
         self.heard = latest["heard"]  # pulses of each slot in the latest batch,
         self.row = latest["row"]  # and the row of the last of them
-        self._checked, self._misfits, self._near = table["checked"], table["misfits"], table["near_misses"]
-        self._counts = self.heard, latest["check_at"], self._checked, self._misfits, self._near
+        self._checked, self.misfits, self._near = table["checked"], table["misfits"], table["near_misses"]
+        self._counts = self.heard, latest["check_at"], self._checked, self.misfits, self._near
         roster.on_change.append(self._follow)
 
     def _follow(self, slot: int) -> None:
@@ -41,10 +41,10 @@ class Watch:
         self.heard[NOBODY] = 0
         lib.nt_watch_gaps(self._c, self._c_latest, pointer(toa), pointer(owner), len(owner))
         least, share = tuning.SUSPECT_MISFITS
-        suspects = (self._misfits[:used] >= least).nonzero()[0]
+        suspects = (self.misfits[:used] >= least).nonzero()[0]
         if not len(suspects):
             return suspects
-        checked, misfits, near = (column[suspects] for column in (self._checked, self._misfits, self._near))
+        checked, misfits, near = (column[suspects] for column in (self._checked, self.misfits, self._near))
         is_noisy, is_off = misfits - near >= np.maximum(least, share * checked), near > tuning.STRAY_MISFITS * checked
         order = (checked / misfits).argsort(kind="stable")
         return np.asarray(suspects[order[(is_noisy | is_off)[order]]])
