@@ -1,8 +1,7 @@
 /* A forward filter for each chain over which pulse was its latest, with the other chains as its clutter; then a pass
  * back along the likeliest links, so that later pulses settle earlier ones. docs/naming.md has the equations. */
-#include <string.h>
-
 #include "noctule.h"
+#include "quads.h"
 
 #define LEAST_TO_KEEP 1e-4f /* the chance of an end; one sharp gap can make up for about this much */
 #define LEAST_TO_OPEN 1e-3f
@@ -17,17 +16,11 @@ static float standing(const nt_chain *chain, const nt_end *end)
 }
 
 /* A float's bits rise nearly as its logarithm does. */
-static int32_t bits_of(int64_t gap)
-{
-    float value = (float)(gap > 0 ? gap : 0);
-    int32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
+static int32_t scale_of(int64_t gap) { return bits_of((float)(gap > 0 ? gap : 0)); }
 
 static int32_t rung_of(const nt_chain *chain, int64_t gap)
 {
-    int32_t rung = (bits_of(gap) - chain->lowest) >> chain->shift;
+    int32_t rung = (scale_of(gap) - chain->lowest) >> chain->shift;
     return rung < 0 ? 0 : rung < NT_RUNGS ? rung : NT_RUNGS - 1;
 }
 
@@ -35,8 +28,8 @@ static void open_chain(nt_chain *chain, int64_t toa)
 {
     int32_t last = chain->count - 1, step = 0;
     chain->end[chain->ends++] = (nt_end){toa, 1, last, NO_LINK};
-    chain->lowest = bits_of(chain->steps[last > 1].edge), chain->shift = 0;
-    while (last && (bits_of(chain->steps[last - 1].edge) - chain->lowest) >> chain->shift >= NT_RUNGS - 1)
+    chain->lowest = scale_of(chain->steps[last > 1].edge), chain->shift = 0;
+    while (last && (scale_of(chain->steps[last - 1].edge) - chain->lowest) >> chain->shift >= NT_RUNGS - 1)
         chain->shift++;
     for (int32_t rung = 0; rung < NT_RUNGS; chain->passed[rung++] = step)
         while (step < last && rung_of(chain, chain->steps[step].edge) < rung)
@@ -92,7 +85,7 @@ static int extend(nt_chain *chain, int64_t toa, float odds, int32_t number, nt_l
             link->density = density;
         }
     }
-    float scale = 1 / (total * (1 + odds)), chance = odds / (1 + odds), least = 2;
+    float scale = 1 / (total * (1 + odds)), chance = odds / (1 + odds), lowest = 2;
     int32_t kept = 0, weakest = 0;
     for (int32_t e = 0; e < chain->ends; e++) {
         nt_end end = chain->end[e];
@@ -100,12 +93,12 @@ static int extend(nt_chain *chain, int64_t toa, float odds, int32_t number, nt_l
         float own = standing(chain, &end);
         if (own < LEAST_TO_KEEP)
             continue;
-        if (own < least)
-            least = own, weakest = kept;
+        if (own < lowest)
+            lowest = own, weakest = kept;
         chain->end[kept++] = end;
     }
     chain->ends = kept;
-    if (kept >= chain->most_ends && chance <= least)
+    if (kept >= chain->most_ends && chance <= lowest)
         return 0;
     chain->end[kept < chain->most_ends ? chain->ends++ : weakest] = (nt_end){toa, chance, 0, number};
     return 1;
@@ -196,11 +189,11 @@ size_t nt_follow(nt_chain *chains, int32_t count, const int64_t *toa, const int3
             trace(chains, count, links, used, owner, density);
             used = 0;
         }
-        float total = weight[count] + weighted_sum(weight, hazard, count), least = total * LEAST_TO_OPEN;
+        float total = weight[count] + weighted_sum(weight, hazard, count), enough = total * LEAST_TO_OPEN;
         some = 0;
         for (int32_t k = 0; k < count; k++) {
             picked[some] = k;
-            some += weight[k] * hazard[k] > least;
+            some += weight[k] * hazard[k] > enough;
         }
         for (int32_t *k = picked; k < picked + some; k++) {
             if (!chains[*k].count)
@@ -225,46 +218,4 @@ size_t nt_follow(nt_chain *chains, int32_t count, const int64_t *toa, const int3
                 best = weight[k] * chains[k].restart, owner[i] = k;
     }
     return tried;
-}
-
-#define CHECK_EVERY 37u /* a prime, so that the checks do not keep step with a stagger */
-#define CHECK_FIRST 32u
-
-/* How many of these rising edges the gap has reached. There is at least one. */
-static int64_t edges_reached(const int64_t *edges, int64_t count, size_t stride, int64_t gap)
-{
-    int64_t first = 0;
-    for (int64_t half; (half = count / 2); count -= half)
-        first += edges[(size_t)(first + half - 1) * stride] <= gap ? half : 0;
-    return first + (edges[(size_t)first * stride] <= gap);
-}
-
-static void check_gap(nt_watch *watch, int64_t gap, int64_t echo)
-{
-    watch->checked++;
-    if (edges_reached(watch->fitting, watch->fitting_count, 1, gap) % 2)
-        return;
-    const nt_step *step = watch->steps + edges_reached(&watch->steps->edge, watch->count, sizeof *step / sizeof gap, gap);
-    watch->misfits++;
-    watch->near_misses += step->edge - gap <= echo || (step > watch->steps && gap - step[-1].edge <= echo);
-}
-
-void nt_watch_gaps(nt_watch *watches, nt_latest *latest, const int64_t *toa, const uint16_t *owner, int32_t pulses)
-{
-    for (int32_t i = 0; i < pulses; i++) {
-        nt_latest *own = latest + owner[i];
-        int64_t gap = elapsed((uint64_t)own->toa, (uint64_t)toa[i]);
-        int is_echo = (uint64_t)gap <= (uint64_t)own->echo;
-        own->toa = is_echo ? own->toa : toa[i], own->row = i;
-        if (__builtin_expect(++own->heard < own->check_at, 1))
-            continue;
-        nt_watch *watch = watches + owner[i];
-        if (watch->count && !is_echo && gap > 0 && gap <= watch->reach)
-            check_gap(watch, gap, own->echo);
-        watch->thorough -= watch->thorough > 0;
-        if (!watch->count)
-            own->check_at = UINT32_MAX;
-        else if (own->heard >= CHECK_FIRST && !watch->thorough)
-            own->check_at = (own->heard / CHECK_EVERY + 1) * CHECK_EVERY;
-    }
 }

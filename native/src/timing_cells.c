@@ -1,11 +1,10 @@
 /* Sums a track's AMP up in a few numbers for each quarter second in which it was heard. */
+#include "quads.h"
 #include "timing_history.h"
 
 #define LOUDEST_DB 1e6f /* beyond it, an AMP is no measurement */
 
 enum { LANES = 4 };
-typedef float vfloat __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-typedef int32_t vint __attribute__((vector_size(4 * LANES)));
 
 void nt_beam_absorb(beam *b, cell *cells, cell more, int in_order)
 {
@@ -85,11 +84,6 @@ static int gather(const int64_t *toa, const float *amp, size_t step, int count, 
     return found;
 }
 
-static vfloat choose(vint mask, vfloat yes, vfloat no)
-{
-    return (vfloat)((mask & (vint)yes) | (~mask & (vint)no));
-}
-
 /* The first pulse has an AMP. */
 static cell by_amp(beam *b, const int64_t *toa, const float *amp, size_t step, int count)
 {
@@ -103,15 +97,15 @@ static cell by_amp(beam *b, const int64_t *toa, const float *amp, size_t step, i
     cell c = {.level = -INFINITY, .first = values[0], .last = values[found - 1], .count = found};
     b->previous[0] = values[found - 2], b->previous[1] = c.last, b->previous_at = toa[count - 1];
 
-    vfloat rough = {0}, level = rough - INFINITY;
-    vint index = {0, 1, 2, 3}, peaks = {0};
-    *(vfloat *)(values + found) = rough;
+    v4 rough = {0}, level = rough - INFINITY;
+    i4 index = {0, 1, 2, 3}, peaks = {0};
+    *(v4 *)(values + found) = rough;
     for (const float *at = values; at < values + found; at += LANES, index += LANES) {
-        vfloat here = *(const vfloat *)at, previous = *(const vfloat *)(at - 1);
-        vfloat both = choose(here < previous, here, previous), bend = here - 2 * previous + *(const vfloat *)(at - 2);
-        vint inside = index < found, higher = inside & (index >= !joined) & (both > level);
-        level = choose(higher, both, level), peaks = (higher & index) | (~higher & peaks);
-        rough += (vfloat)(inside & (vint)(bend * bend));
+        v4 here = *(const v4 *)at, previous = *(const v4 *)(at - 1);
+        v4 both = lesser(here, previous), bend = here - 2 * previous + *(const v4 *)(at - 2);
+        i4 inside = index < found, higher = inside & (index >= !joined) & (both > level);
+        level = pick(higher, both, level), peaks = (higher & index) | (~higher & peaks);
+        rough += (v4)(inside & (i4)(bend * bend));
     }
     for (int lane = 0; lane < LANES; lane++) {
         c.rough += rough[lane];

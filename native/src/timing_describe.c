@@ -1,4 +1,5 @@
 /* The end of a track's window: its medians, its PRI and its beam. */
+#include "quads.h"
 #include "timing_history.h"
 
 static inline void order(row *restrict a, row *restrict b)
@@ -39,12 +40,6 @@ static void sort_columns(row *rows, int count, int *finite)
         for (row *r = rows; r < rows + count; r += 4)
             order(r, r + 2), order(r + 1, r + 3), order(r, r + 1), order(r + 2, r + 3);
     }
-}
-
-static float wrapped(float degrees)
-{
-    const float whole = 12582912.0f; /* adding and taking away 1.5 * 2^23 rounds to a whole number */
-    return degrees - 360 * (degrees * (1.0f / 360) + whole - whole);
 }
 
 /* Puts the latest bearings in the rows, as offsets from the one of them that it returns. */

@@ -1,4 +1,5 @@
 /* Several trains in one track: which tracks may be, and the lags at which their pulses recur. */
+#include "quads.h"
 #include "timing_history.h"
 
 enum { OCTAVE_BITS = 11, OCTAVE = 1 << OCTAVE_BITS, BINS = 10 * OCTAVE, PEAKS = 24, MOST_LOST = 3 };
@@ -43,9 +44,7 @@ typedef struct {
 /* A float's bits rise with its logarithm, so they serve as bins. */
 static int32_t bin_of(float lag)
 {
-    int32_t bits;
-    memcpy(&bits, &lag, sizeof bits);
-    return bits >> (23 - OCTAVE_BITS);
+    return bits_of(lag) >> (23 - OCTAVE_BITS);
 }
 
 static double lag_of(int32_t bin)

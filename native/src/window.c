@@ -7,13 +7,18 @@ void nt_tally(const uint16_t *value, size_t count, uint32_t *counts)
         counts[value[i]]++;
 }
 
-void nt_group(const uint16_t *value, size_t count, uint32_t values, uint32_t *starts, int64_t *rows)
+void nt_group(const uint16_t *value, size_t count, const uint16_t *group_of, uint32_t groups, uint32_t *scratch,
+              uint32_t *starts, int64_t *rows)
 {
-    nt_tally(value, count, starts + 2);
-    for (uint32_t v = 0, sum = 0; v < values; v++)
-        starts[v + 2] = sum += starts[v + 2];
+    size_t found = 0;
     for (size_t i = 0; i < count; i++)
-        rows[starts[value[i] + 1]++] = (int64_t)i;
+        scratch[found] = (uint32_t)i, found += group_of[value[i]] < groups;
+    for (size_t n = 0; n < found; n++)
+        starts[group_of[value[scratch[n]]] + 2]++;
+    for (uint32_t group = 0, sum = 0; group < groups; group++)
+        starts[group + 2] = sum += starts[group + 2];
+    for (size_t n = 0; n < found; n++)
+        rows[starts[group_of[value[scratch[n]]] + 1]++] = scratch[n];
 }
 
 size_t nt_first_outside(const int64_t *value, size_t from, size_t count, int64_t low, int64_t high)

@@ -81,7 +81,7 @@ def test_sharp_trains_are_still_told_apart_with_few_ends():
     rng, kinds = np.random.default_rng(0), ("constant", "stagger", "dwell", "jitter")
     chains, (toa, truth) = learned(kinds, rng), interleaved([train(kind, rng) for kind in kinds])
     chains.follow(toa[:500], 100)
-    chains.narrow(3)
+    chains.ease(1e7)
     found = chains.follow(toa[500:], 100).chain
     assert max(chain.ends for chain in chains._chains) <= 3
     assert np.mean(found == truth[500:]) > 0.95

@@ -10,6 +10,8 @@ from noctule.bundle.gaps import Gaps, Toas
 from noctule.native import ffi, lib, pointer
 
 _RESTART = 0.01  # of a train's rate: how readily it takes up a pulse at any time, as it must after a pause
+_ENDS_A_SECOND = 6e6  # pulses times chains times each chain's possible latest pulses, which time goes with,
+_LEAST_ENDS = 3  # though a chain keeps this many: with two it loses a little, and with one its train
 _LINKS = 1 << 14  # pulses are settled with hindsight about this many at a time, which fit a core's cache
 _LINK_BYTES = ffi.sizeof("nt_link")
 
@@ -40,10 +42,11 @@ class Chains:
     def __len__(self) -> int:
         return len(self._given)
 
-    def narrow(self, ends: int) -> None:
-        """From now on each keeps at most so many pulses in mind as its latest. Time goes with their number."""
+    def ease(self, load: float) -> None:
+        """Keep fewer ends in mind where these and other chains have a high `load`: pulses a second times chains."""
+        ends = int(min(max(_ENDS_A_SECOND / max(load, 1), _LEAST_ENDS), lib.NT_ENDS))
         for chain in self._chains:
-            chain.most_ends = min(max(ends, 1), lib.NT_ENDS)
+            chain.most_ends = ends
 
     def follow(
         self, toa: Toas, clutter_hz: ArrayLike, likelihood: ArrayLike = 1.0, row: ArrayLike | None = None

@@ -1,5 +1,7 @@
 """A batch's rows, owner by owner."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -8,6 +10,7 @@ from noctule.tracking.tracks import SLOTS
 
 Rows = NDArray[np.int64]
 
+_EACH = np.arange(SLOTS, dtype=np.uint16)
 _SCANS = 4  # for one owner each, that cost as much as sorting the batch by all owners
 
 
@@ -36,7 +39,7 @@ class Grouping:
             if len(self._known) < _SCANS:
                 rows = (self._owner == slot).nonzero()[0]
             else:
-                every, starts = self._sorted = self._sorted or _sorted(self._owner)
+                every, starts = self._sorted = self._sorted or _sorted(self._owner, _EACH, SLOTS)
                 rows = every[starts[slot] : starts[slot + 1]]
             self._known[slot] = rows
         return rows
@@ -46,16 +49,24 @@ class Grouping:
 
 
 def rows_of(owner: NDArray[np.uint16], slots: list[int]) -> list[Rows]:
-    """The rows of each of these slots."""
-    if len(slots) <= _SCANS:
+    """The rows of each of these slots, which must differ."""
+    if len(slots) <= _SCANS // 2:
         return [(owner == slot).nonzero()[0] for slot in slots]
-    rows = select(owner, flags_of(slots))
-    places, starts = _sorted(owner.take(rows))
-    rows = rows.take(places)
-    return [rows[starts[slot] : starts[slot + 1]] for slot in slots]
+    group_of = np.full(SLOTS, len(slots), np.uint16)
+    group_of[slots] = np.arange(len(slots))
+    return rows_by_group(owner, group_of, len(slots))
 
 
-def _sorted(owner: NDArray[np.uint16]) -> tuple[Rows, NDArray[np.uint32]]:
-    rows, starts = np.empty(len(owner), np.int64), np.zeros(SLOTS + 2, np.uint32)
-    lib.nt_group(pointer(owner), len(rows), SLOTS, pointer(starts), pointer(rows))
-    return rows, starts
+def rows_by_group(owner: NDArray[np.uint16], group_of: NDArray[np.uint16], groups: int) -> list[Rows]:
+    """The rows of each group of slots. A slot whose group is `groups` is left out."""
+    rows, starts = _sorted(owner, group_of, groups)
+    return [rows[start:end] for start, end in pairwise(starts.tolist())]
+
+
+def _sorted(owner: NDArray[np.uint16], group_of: NDArray[np.uint16], groups: int) -> tuple[Rows, NDArray[np.uint32]]:
+    rows, starts = np.empty(len(owner), np.int64), np.zeros(groups + 2, np.uint32)
+    scratch = np.empty(len(owner), np.uint32)
+    lib.nt_group(
+        pointer(owner), len(owner), pointer(group_of), groups, pointer(scratch), pointer(starts), pointer(rows)
+    )
+    return rows, starts[:-1]

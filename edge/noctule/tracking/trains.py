@@ -11,6 +11,7 @@ from noctule.native import lib
 from noctule.pdw import Pdws
 from noctule.tracking import budget, pri
 from noctule.tracking.chains import Chains
+from noctule.tracking.constants import STEP_S
 from noctule.tracking.grouping import rows_of
 from noctule.tracking.parameters import Parameters
 from noctule.tracking.peeling import LEAST_PULSES, has_shortest_gap, leading, peel, share_out
@@ -52,11 +53,12 @@ class _Family:
         self._chains = None
         return self.modes.pop(slot, [])
 
-    def share(self, toa: Toas) -> tuple[Owners, NDArray[np.bool_]]:
+    def share(self, toa: Toas, load: float) -> tuple[Owners, NDArray[np.bool_]]:
         """Each sorted TOA's slot, and whether it is untied. An untied pulse goes with the last tied one."""
         if self._chains is None:
             self._gaps = [Gaps.mixed(modes, [1.0] * len(modes)) for modes in self.modes.values()]
             self._chains = Chains(self._gaps)
+        self._chains.ease(load)
         first = leading(toa)
         if np.count_nonzero(first) == len(toa):
             chain = share_out(toa, self._gaps, self._chains)
@@ -74,6 +76,7 @@ class Trains:
         self._tracks, self._parameters, self._ration = tracks, parameters, ration
         self._families: dict[int, _Family] = {}  # by host
         self._batch, self._searches = 0, _SEARCHES
+        self._t = self._load = 0.0  # of the latest batch: its end, and its families' pulses a second times members
         self._due, self._wait = np.zeros((2, SLOTS), np.int64)  # in batches
         self._doubt = np.zeros(SLOTS, np.float32)  # at the last search
         tracks.on_free.append(self._free)
@@ -95,7 +98,12 @@ class Trains:
                     break
                 if slot not in self._families and not skip(slot):
                     self._search(slot, float(doubt[index]), pdws, owner, t)
-        for host, rows in zip(known, rows_of(owner, known), strict=True):
+        seconds, self._t, own = max(t - self._t, STEP_S), t, dict(zip(known, rows_of(owner, known), strict=True))
+        self._load = (
+            sum(len(rows) * len(self._families[host].modes) for host, rows in own.items() if host in self._families)
+            / seconds
+        )
+        for host, rows in own.items():
             if len(rows):
                 self._keep_apart(host, *_in_order(pdws, rows), owner, t)
 
@@ -140,7 +148,7 @@ class Trains:
     def _keep_apart(self, host: int, rows: NDArray[np.intp], toa: Toas, owner: Owners, t: float) -> None:
         if (family := self._families.get(host)) is None:  # its slot has just been needed for a guest
             return
-        slots, untied = family.share(toa)
+        slots, untied = family.share(toa, self._load)
         count = np.count_nonzero(untied)
         if count > _UNTIED_SHARE * len(toa):
             family.untied = np.sort(np.concatenate([family.untied, toa[untied]]))[-lib.NT_TOAS :]
@@ -152,7 +160,7 @@ class Trains:
                 for train in trains:
                     self._adopt(host, family, train, toa[~untied], slots[~untied], t)
                 if trains:
-                    family.untied, (slots, _) = family.untied[:0], family.share(toa)
+                    family.untied, (slots, _) = family.untied[:0], family.share(toa, self._load)
         owner[rows] = slots
 
     def _adopt(self, host: int, family: _Family, train: Train, toa: Toas, slots: Owners, t: float) -> None:

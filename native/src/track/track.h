@@ -2,9 +2,7 @@
 #ifndef NT_TRACK_H
 #define NT_TRACK_H
 
-#include <math.h>
-#include <string.h>
-
+#include "../quads.h"
 #include "noctule.h"
 
 enum { RF, PD, BEARING, AXES };
@@ -16,50 +14,15 @@ _Static_assert(sizeof(nt_mode) % 64 == 0, "what gating reads of a mode must lie 
 
 #define UNKNOWN_BEARING (180.0f * 180.0f) /* a variance at which every bearing is in the gate */
 
-typedef float v4 __attribute__((vector_size(16), aligned(4), may_alias));
-typedef int32_t i4 __attribute__((vector_size(16), aligned(4), may_alias));
-
-#define V(array) (*(v4 *)(array))
-#define SHUFFLE(a, b, p, q, r, s) ((v4){LANE(a, b, p), LANE(a, b, q), LANE(a, b, r), LANE(a, b, s)})
-#define LANE(a, b, at) (at < 4 ? a : b)[at % 4]
-
-static inline float least(float a, float b) { return a < b ? a : b; }
-static inline float most(float a, float b) { return a > b ? a : b; }
-static inline float squared(float a) { return a * a; }
-static inline v4 pick(i4 mask, v4 yes, v4 no) { return (v4)((mask & (i4)yes) | (~mask & (i4)no)); }
-static inline v4 positive(v4 a) { return (v4)((a > 0) & (i4)a); }
-static inline v4 lesser(v4 a, v4 b) { return pick(a < b, a, b); }
-static inline v4 greater(v4 a, v4 b) { return pick(a > b, a, b); }
-static inline v4 root(v4 a)
-{
-    for (int lane = 0; lane < 4; lane++)
-        a[lane] = sqrtf(a[lane]);
-    return a;
-}
-static inline v4 magnitude(v4 a) { return (v4)((i4)a & 0x7FFFFFFF); }
-
 static inline float between(int64_t earlier, int64_t later)
 {
     return (float)(int64_t)((uint64_t)later - (uint64_t)earlier);
-}
-
-static inline int32_t bits_of(float value)
-{
-    int32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
 }
 
 /* A key that sorts as the value does. */
 static inline uint32_t sortable(float value)
 {
     return (uint32_t)bits_of(value) ^ ((uint32_t)(bits_of(value) >> 31) | 1u << 31);
-}
-
-/* Adding and taking away 1.5 * 2^23 rounds to a whole number on every instruction set. */
-static inline float wrapped(float degrees)
-{
-    return degrees - 360 * (degrees * (1.0f / 360) + 12582912.0f - 12582912.0f);
 }
 
 /* A pulse less a centre: the bearing the short way round, and 0 where the pulse has none. */

@@ -75,9 +75,10 @@ class Pool:
         self.is_own = np.zeros(SLOTS, bool)
         self.is_own[self.slots] = True
 
-    def settle(self, batch: Batch, rows: Indices, ends: int) -> Outcome:
+    def settle(self, batch: Batch, rows: Indices, load: float) -> Outcome:
+        """`load` is as for `Chains.ease`."""
         assert self._chains
-        self._chains.narrow(ends)
+        self._chains.ease(load)
         cells = batch.cells(rows)
         row = self._row_of_cell.take(cells)
         away = _long_runs((row == self._outside).nonzero()[0], len(row)) if len(self.members) == 1 else rows[:0]

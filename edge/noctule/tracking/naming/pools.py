@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from noctule.bundle.gaps import Gaps
 from noctule.pdw import Pdws
 from noctule.tracking import budget
-from noctule.tracking.grouping import flags_of, rows_of, select
+from noctule.tracking.grouping import flags_of, rows_by_group, select
 from noctule.tracking.naming import tuning, units
 from noctule.tracking.naming.batch import Batch, commonest
 from noctule.tracking.naming.library import Indices, Library
@@ -118,9 +118,7 @@ class Pools:
                 if not len(rows):
                     self._calm[pool.slots] += 1
                 elif pool in self.pools:
-                    outcomes[pool] = outcome = pool.settle(
-                        batch, rows, max(int(tuning.ENDS_A_SECOND / load), tuning.LEAST_ENDS)
-                    )
+                    outcomes[pool] = outcome = pool.settle(batch, rows, load)
                     self._ration.left -= pool.cost
                     left = len(outcome.left)
                     may_grow = rounds_left and self._library.ration.left > 0
@@ -143,17 +141,21 @@ class Pools:
                 self._replace(None, slot)
 
     def _affordable(self, pools: list[Pool], batch: Batch) -> list[Pool]:
-        """Those that are needed, and the most useful of the rest. The others count as calm, and gates decide."""
-        left, kept = self._ration.left, []
+        """The most useful, as far as the ration goes. But for overload, those that are needed go beyond it."""
+        left, kept, unsure = self._ration.left, [], list[int]()
         if sum(pool.cost for pool in pools) <= left:
             return pools
         for pool in sorted(pools, key=lambda pool: (not pool.feeds, -pool.moved)):
-            if pool.feeds or left > 0 or (pool.moved > tuning.USEFUL and not self._budget.shedding):
+            is_needed = pool.feeds or pool.moved > tuning.USEFUL
+            if left > 0 or (is_needed and not self._budget.shedding):
                 kept.append(pool)
                 left -= pool.cost
-            else:
-                pool.settled = batch
-                self._calm[pool.slots] += 1
+                continue
+            pool.settled = batch
+            self._calm[pool.slots] += not is_needed
+            unsure += pool.hosts if pool.feeds else ()
+        if unsure:  # their gates hold several emitters' pulses
+            batch.owner[select(batch.owner, flags_of(unsure))] = NOBODY
         return kept
 
     def _track_for(self, train: Train, owners: list[int], found: Found, batch: Batch, busy: list[int]) -> int | None:
@@ -173,15 +175,15 @@ class Pools:
 
     def _rows(self, batch: Batch, pools: list[Pool]) -> list[Indices]:
         """Each pool's own pulses, with the loose ones in its gates. Several pools may be offered the same."""
-        is_wanted, number_of = self._roster.is_loose() & ~self.is_pooled, np.full(SLOTS, len(pools), np.uint16)
+        number_of = np.uint16(len(pools) + 1) - (self._roster.is_loose() & ~self.is_pooled)
         for number, pool in enumerate(pools):
             pool.prepare(self._library, self._roster)
-            is_wanted[pool.slots], number_of[pool.slots] = True, number
-        rows = select(batch.owner, is_wanted)
-        *own, loose = map(rows.take, rows_of(number_of.take(batch.owner.take(rows)), list(range(len(pools) + 1))))
+            number_of[pool.slots] = number
+        *own, loose = rows_by_group(batch.owner, number_of, len(pools) + 1)
         cells = batch.cells(loose)
-        gated = select(cells, np.logical_or.reduce([pool.is_gated for pool in pools]))
-        loose, cells = loose.take(gated), cells.take(gated)
+        if len(pools) > 1:
+            gated = select(cells, np.logical_or.reduce([pool.is_gated for pool in pools]))
+            loose, cells = loose.take(gated), cells.take(gated)
         offered = [loose.take(select(cells, pool.is_gated)) for pool in pools]
         if not self.has_room or sum(map(len, offered)) - len(loose) > tuning.OFFERS_A_SECOND * batch.seconds:
             offered = [self._near(batch, pool, rows) for pool, rows in zip(pools, offered, strict=True)]
@@ -190,7 +192,10 @@ class Pools:
 
     def _near(self, batch: Batch, pool: Pool, rows: Indices) -> Indices:
         """Those of these rows that lie near the bearing of any of the pool's tracks, or may."""
-        tracks, bearing, is_far = self._tracks, batch.bearing.take(rows), np.ones(len(rows), bool)
+        tracks = self._tracks
+        if not len(rows) or np.isnan(tracks.bearing[pool.slots]).any():
+            return rows
+        bearing, is_far = batch.bearing.take(rows), np.ones(len(rows), bool)
         for host in {*tracks.host[pool.slots].tolist()}:
             turns = (bearing - tracks.bearing.item(host)) / 360
             is_far &= np.abs(turns - np.rint(turns)) > (tuning.OFFERED_DEG + tracks.bearing_reach.item(host)) / 360
