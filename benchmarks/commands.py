@@ -12,7 +12,10 @@ from noctule.transport.url import parse_url
 from noctule_sim.crowd import crowd
 
 SIZES = (1000, 1_000_000, 10_000_000)
-PYTHON = "import sys, noctule; noctule.load(sys.argv[1]).classify(noctule.read_pdws(sys.argv[2]))"
+DEINTERLEAVE = "import sys, noctule as n; p = n.read_pdws(sys.argv[1]); n.score(p, n.deinterleave(p).labels)"
+TRACKER = "import sys, noctule as n; t = n.Tracker(n.load(sys.argv[1])); t.feed(n.read_pdws(sys.argv[2])); t.finish()"
+FRAMES = "import sys, noctule; noctule.Pdws.from_frame(noctule.read_pdws(sys.argv[1]).to_frame())"
+CLASSIFY = "import sys, noctule; noctule.load(sys.argv[1]).classify(noctule.read_pdws(sys.argv[2]))"
 
 
 def scenario_file(path, emitters):
@@ -27,6 +30,7 @@ def scenario_file(path, emitters):
 
 def jobs(folder, scenario, pulses, url):
     capture, pdb, bundle, down = (folder / name for name in ("a.pdw", "a.csv", "known.bundle", "down.bin"))
+    found, new = folder / "found.csv", folder / "new.pdw"
     down.unlink(missing_ok=True)
     return {
         "simulate to .pdw": (NOCTULE, "simulate", scenario, "-o", capture, "--pulses", pulses, "--seed", SEED + 1),
@@ -35,17 +39,23 @@ def jobs(folder, scenario, pulses, url):
         "train on .pdw": (NOCTULE, "train", capture, "-o", folder / "new.bundle"),
         "evaluate on .pdw": (NOCTULE, "evaluate", bundle, capture),
         "classify, CSV to CSV": (NOCTULE, "classify", bundle, pdb, "-o", folder / "out.csv"),
-        "Python: read, load, classify": (PYTHON, bundle, capture),
+        "deinterleave, CSV to CSV": (NOCTULE, "deinterleave", pdb, "-o", found),
+        "score, two CSVs": (NOCTULE, "score", pdb, found),
+        "Python: read, load, classify": (CLASSIFY, bundle, capture),
+        "Python: read, deinterleave, score": (DEINTERLEAVE, capture),
+        "Python: read, load, Tracker": (TRACKER, bundle, capture),
+        "Python: read, to and from pandas": (FRAMES, capture),
         "replay to UDP, unpaced": (NOCTULE, "replay", capture, "--to", url, "--speed", 0),
         "run from .pdw": (NOCTULE, "run", bundle, "--source", capture, "--downlink", down),
         "ground from its log": (NOCTULE, "ground", "--listen", down, "--bundle", bundle),
         "report": (NOCTULE, "report", capture, down, "--bundle", bundle, "-o", folder / "report.html"),
+        "extract": (NOCTULE, "extract", capture, "unknown-1=new", "--no-bundle", "-o", new),
     }
 
 
 def scaling():
     rows, url = {}, address("udp", None)
-    for emitters in (3, 50, 250):
+    for emitters in (3, 250):
         with tempfile.TemporaryDirectory() as scratch, LiveSource(parse_url(url)):
             folder = Path(scratch)
             scenario = scenario_file(folder / "scene.toml", emitters)
@@ -53,7 +63,7 @@ def scaling():
             timed(NOCTULE, "train", folder / "known.pdw", "-o", folder / "known.bundle")
             for pulses in SIZES:
                 for name, job in jobs(folder, scenario, pulses, url).items():
-                    cost = timed(*job, repeats=2)
+                    cost = timed(*job)
                     rows.setdefault(name, {}).setdefault(emitters, []).append(f"{cost.seconds:.2f} ({cost.mb})")
     header = ["Command", "Emitters", *(f"{size:,} pulses" for size in SIZES)]
     flat = [[name, emitters, *costs] for name, by_count in rows.items() for emitters, costs in by_count.items()]

@@ -11,7 +11,7 @@ import argparse
 import sys
 import time
 from dataclasses import replace as changed
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -88,20 +88,28 @@ def model_of(scene, seed):
     return Model(train(simulate(replace(scenario, emitter=scenario.emitter[:MOST_TRAINED]), TRAINING_PULSES, seed)))
 
 
-def cost(scene, seed, seconds):
+def cost(scene, seed, seconds, after, shedding):
     model = model_of(scene._replace(window=1.0), seed) if scene.trained else None
-    seconds = max(seconds, scene.window)
+    seconds = max(seconds, after + scene.window)
     pdws = changed(simulate(scenario_of(scene, seed), seed=seed + 1, seconds=seconds), label=None, names=())
     manager, names = TrackManager(model, scene.window), set()
-    start = time.process_time()
-    for at in range(0, len(pdws), BLOCK_PULSES):
-        names.update(edw.identity for window in manager.feed(pdws[at : at + BLOCK_PULSES]) for edw in window.edws)
-    names.update(edw.identity for window in manager.finish() for edw in window.edws)
-    spent = time.process_time() - start
-    return Cost(spent / seconds, len(pdws) / spent, len(names))
+
+    def fly(part):
+        start = time.process_time()
+        for at in range(0, len(part), BLOCK_PULSES):
+            names.update(edw.identity for window in manager.feed(part[at : at + BLOCK_PULSES]) for edw in window.edws)
+        if not after:
+            names.update(edw.identity for window in manager.finish() for edw in window.edws)
+        return time.process_time() - start
+
+    if first := int(pdws.toa.searchsorted(pdws.toa[0] + after * 1e9)):
+        fly(pdws[:first])
+    manager.shedding = shedding
+    spent = fly(pdws[first:])
+    return Cost(spent / (seconds - after), (len(pdws) - first) / spent, len(names))
 
 
-def search(seed, tries, seconds):
+def search(seed, tries, cost_of):
     rng, costs = np.random.default_rng(seed), {}
 
     def drawn(*traits):
@@ -119,7 +127,7 @@ def search(seed, tries, seconds):
                 file=sys.stderr,
                 flush=True,
             )
-            costs[scene] = cost(scene, seed, seconds)
+            costs[scene] = cost_of(scene)
             print(f"load {costs[scene].load:.3f}", file=sys.stderr)
     return costs
 
@@ -134,12 +142,14 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=SEED)
     parser.add_argument("--tries", type=int, default=8, help="scenes to time; 100 is a thorough search")
     parser.add_argument("--seconds", type=float, default=4, help="of each scene, from a cold start")
+    parser.add_argument(
+        "--after", type=float, default=0, help="leave out the first so many seconds, and the end's work"
+    )
+    parser.add_argument("--shedding", action="store_true", help="time it as under overload")
     parser.add_argument("--scene", type=parsed, help="time just this one: TRAIT=VALUE,...")
     options = parser.parse_args()
-    if options.scene:
-        found = {options.scene: cost(options.scene, options.seed, options.seconds)}
-    else:
-        found = search(options.seed, options.tries, options.seconds)
+    timed = partial(cost, seed=options.seed, seconds=options.seconds, after=options.after, shedding=options.shedding)
+    found = {options.scene: timed(options.scene)} if options.scene else search(options.seed, options.tries, timed)
     rows = [[*scene, c.load, c.rate / 1e6, c.names] for scene, c in sorted(found.items(), key=lambda x: -x[1].load)]
     title = (
         f"The slowest of {len(rows)} scenes, with the {native.variant()} kernels. Target: 6 M PDW/s at the full rate"
