@@ -112,12 +112,13 @@ def test_a_weak_look_alike_beside_a_fast_emitter_is_not_taken_for_its_echo():
     assert [edw.doa_deg for edw in found if edw.amp_db < -70] == [pytest.approx(50, abs=1)]
 
 
-def test_new_tracks_do_not_pile_up_where_reviews_must_wait(monkeypatch):
-    monkeypatch.setattr(budget, "SAVED_FOR_REVIEW", 5000.0)
+def test_a_new_track_does_not_wait_behind_every_old_one_whose_review_is_overdue(monkeypatch):
+    monkeypatch.setattr(k, "REVIEW_S", 1.0)
+    monkeypatch.setattr(budget, "SAVED_FOR_REVIEW", 300 * budget.TRACK_LOOK)
     for rate in ("A_SECOND", "LEAST_A_SECOND"):
-        monkeypatch.setattr(budget, rate, 5000.0)
-    pdws = flight(400, 20)
-    is_late = (pdws.pd > 1500) & (pdws.toa < 12e9)  # a hundred, which come while old tracks' reviews are overdue
-    first = [edws[0].t for edws in told(windows(None, pdws[~is_late])).values()]
-    assert len(first) == 400
-    assert max(first) < 15
+        monkeypatch.setattr(budget, rate, 100 * budget.TRACK_LOOK)
+    pdws = flight(310, 20)
+    is_early = (pdws.pd > 1500) & (pdws.toa < 12e9)  # ten emitters come on air late
+    first = [edws[0].t for edws in told(windows(None, pdws[~is_early])).values()]
+    assert len(first) == 310
+    assert max(first) <= 14

@@ -7,7 +7,7 @@ a µs of the core that docs/benchmarks.md names.
 import math
 
 A_SECOND = 140_000.0  # routine work included. With reading and the downlink, a sixth of a core
-LEAST_A_SECOND = 36_000.0  # beyond routine work: about 100 new emitters, or six times what a downlink can carry
+LEAST_A_SECOND = 33_000.0  # beyond routine work: about 100 new emitters, or six times what a downlink can carry
 SHED_SHARE = 0.3  # of that, and of the savings, under overload
 
 # What may be saved up, and spent at once
@@ -30,7 +30,8 @@ TRACK_LOOK, PAIR_LOOK, MERGE = 30.0, 65.0, 100.0  # in a review
 PEELING = 2500.0  # a search of one track for several trains
 FAMILY = 150.0  # of such trains, for each batch
 WEIGHING = 100.0  # of a train against one label; the other steps of naming are counted in these
-POOL, POOLED_PULSE, CHAIN_END = 250.0, 0.08, 0.012  # for each batch; the last for each end that a pulse is tried on
+POOL, POOLED_PULSE = 250.0, 0.08  # for each batch, and each pulse in it
+CHAIN_END = 0.012  # a possible latest pulse of a chain, that a pulse is tried on
 
 
 class Ration:

@@ -8,6 +8,7 @@ from msgspec.structs import replace as changed
 
 import noctule
 from noctule import Model
+from noctule.tracking import TrackManager, budget
 from noctule_export.training import train
 from noctule_sim.fleets import fleet, on_air
 from noctule_sim.scenario import Levels, Noise, Receiver, Scan, load_scenario
@@ -233,3 +234,26 @@ def test_the_trained_sample_cases():
     assert pri_only.keys() == {"alpha", "bravo", "charlie"}
     drift = reported(Model(train(sample("cases/drift-train.csv"))), sample("cases/drift-flight.csv"))
     assert counts(drift) == {"ferry": 4000}
+
+
+def test_under_overload_contested_pulses_wait_unattributed_and_naming_then_carries_on(monkeypatch):
+    monkeypatch.setattr(budget, "SAVED_FOR_POOLS", 1.0)
+    monkeypatch.setattr(budget, "SHED_SHARE", 1e-9)
+    look_alikes = alike("alpha", "bravo", "charlie")
+    pdws, manager = simulate(look_alikes, seed=2, seconds=12), TrackManager(trained(look_alikes, 20_000))
+    counts = []
+    for second in range(12):
+        manager.shedding = 4 < second < 7
+        block = pdws[slice(*pdws.toa.searchsorted(pdws.toa[0] + np.array([second, second + 1]) * 10**9))]
+        last = [edw for window in manager.feed(block) for edw in window.edws]
+        counts.append(manager.unattributed)
+    assert counts[4] < 50
+    assert counts[7] - counts[4] == pytest.approx(2 * len(pdws) / 12, rel=0.02)
+    assert counts[11] - counts[7] < 50
+    assert [(edw.known, edw.unit, edw.silent) for edw in last] == [(True, 1, False)] * 3
+
+
+def test_a_pool_that_is_needed_is_settled_beyond_the_budget(monkeypatch):
+    monkeypatch.setattr(budget, "POOL", 1e9)
+    look_alikes = alike("alpha", "bravo", "charlie")
+    assert right(trained(look_alikes, 20_000), simulate(look_alikes, seed=2, seconds=8)) > 0.99

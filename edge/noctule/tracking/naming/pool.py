@@ -44,6 +44,10 @@ class Pool:
         self.settled: Batch | None = None
         self._chains: Chains | None = None
 
+    @property
+    def is_needed(self) -> bool:
+        return self.feeds or self.moved > tuning.USEFUL
+
     def prepare(self, library: Library, roster: Roster) -> None:
         if self._chains:
             return

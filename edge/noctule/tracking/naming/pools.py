@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from noctule.bundle.gaps import Gaps
 from noctule.pdw import Pdws
 from noctule.tracking import budget
-from noctule.tracking.grouping import flags_of, rows_by_group, select
+from noctule.tracking.grouping import flags_of, select
 from noctule.tracking.naming import tuning, units
 from noctule.tracking.naming.batch import Batch, commonest
-from noctule.tracking.naming.library import Indices, Library
+from noctule.tracking.naming.library import Library
+from noctule.tracking.naming.offers import Offers
 from noctule.tracking.naming.opinions import Judge, Opinion
 from noctule.tracking.naming.pool import Outcome, Pool
 from noctule.tracking.naming.rhythm import Rhythm
@@ -34,7 +35,8 @@ class Pools:
         self._library, self._roster, self._judge, self._tracks = library, roster, judge, roster.tracks
         self.pools: list[Pool] = []
         self.is_pooled = np.zeros(SLOTS, bool)
-        self._budget, self._ration = rations, rations.pools
+        self._budget, self._ration, self._offers = rations, rations.pools, Offers(library, roster, rations)
+        self._suspected_at = -np.inf
         self.contested = 0  # pulses that have gone through chains
         self._calm = np.zeros(SLOTS, np.int64)  # batches in a row in which its pool has made no difference to a track
         self._rests_until = np.zeros(SLOTS)  # after that, it is not pooled on mere suspicion
@@ -58,14 +60,15 @@ class Pools:
 
     def suspect(self, slot: int, misfits: int, t: float) -> None:
         """Pool a track whose gaps misfit. While that keeps being in vain, it is done ever less often."""
-        if self.is_pooled[slot] or not self.has_room:
+        is_turn = t >= self._suspected_at + tuning.SUSPECT_EVERY_S and not self._budget.shedding
+        if self.is_pooled[slot] or not (self.has_room or is_turn):
             return
         before, wait_s = self._suspicion.get(slot), tuning.FIRST_WAIT_S
         if before and t < self._rests_until[slot] and misfits <= tuning.FRESH_MISFITS * before.misfits:
             if t < before.until:
                 return
             misfits, wait_s = max(misfits, before.misfits), min(2 * before.wait_s, tuning.REST_S / 2)
-        self._suspicion[slot] = _Suspicion(misfits, t + wait_s, wait_s)
+        self._suspicion[slot], self._suspected_at = _Suspicion(misfits, t + wait_s, wait_s), t
         self.join([slot])
 
     def try_out(self, slots: list[int], t: float, pooled_with: Collection[int] = ()) -> bool:
@@ -109,9 +112,15 @@ class Pools:
         outcomes: dict[Pool, Outcome] = {}
         load = 1.0  # pulses a second, times their chains
         for rounds_left in reversed(range(tuning.PEELINGS + 1)):
-            if not (waiting := self._affordable([pool for pool in self.pools if pool.settled is not batch], batch)):
+            waiting, passed = self._offers.affordable([pool for pool in self.pools if pool.settled is not batch])
+            for pool in passed:
+                pool.settled = batch
+                self._calm[pool.slots] += not pool.is_needed
+            if mixed := [host for pool in passed if pool.feeds for host in pool.hosts]:
+                batch.owner[select(batch.owner, flags_of(mixed))] = NOBODY  # their gates hold several emitters' pulses
+            if not waiting:
                 break
-            offers = list(zip(waiting, self._rows(batch, waiting), strict=True))
+            offers = list(zip(waiting, self._offers.rows(batch, waiting, self.is_pooled), strict=True))
             load = max(load, sum(len(rows) * len(pool.members) for pool, rows in offers) / batch.seconds)
             for pool, rows in offers:
                 pool.settled = batch
@@ -140,24 +149,6 @@ class Pools:
                 self._rests_until[slot] = t + tuning.REST_S * (self._calm[slot] >= tuning.CALM_BATCHES)
                 self._replace(None, slot)
 
-    def _affordable(self, pools: list[Pool], batch: Batch) -> list[Pool]:
-        """The most useful, as far as the ration goes. But for overload, those that are needed go beyond it."""
-        left, kept, unsure = self._ration.left, [], list[int]()
-        if sum(pool.cost for pool in pools) <= left:
-            return pools
-        for pool in sorted(pools, key=lambda pool: (not pool.feeds, -pool.moved)):
-            is_needed = pool.feeds or pool.moved > tuning.USEFUL
-            if left > 0 or (is_needed and not self._budget.shedding):
-                kept.append(pool)
-                left -= pool.cost
-                continue
-            pool.settled = batch
-            self._calm[pool.slots] += not is_needed
-            unsure += pool.hosts if pool.feeds else ()
-        if unsure:  # their gates hold several emitters' pulses
-            batch.owner[select(batch.owner, flags_of(unsure))] = NOBODY
-        return kept
-
     def _track_for(self, train: Train, owners: list[int], found: Found, batch: Batch, busy: list[int]) -> int | None:
         """The one that has its label already, or else one that its pulses came from, or else a new one."""
         tracks, roster, label = self._tracks, self._roster, train.opinion.label
@@ -172,34 +163,6 @@ class Pools:
             if tracks.label[slot] == NO_LABEL and slot not in busy and not (has_rest and slot in tracks.identity):
                 return slot
         return roster.open(owners[0] if owners else None, batch.t)
-
-    def _rows(self, batch: Batch, pools: list[Pool]) -> list[Indices]:
-        """Each pool's own pulses, with the loose ones in its gates. Several pools may be offered the same."""
-        number_of = np.uint16(len(pools) + 1) - (self._roster.is_loose() & ~self.is_pooled)
-        for number, pool in enumerate(pools):
-            pool.prepare(self._library, self._roster)
-            number_of[pool.slots] = number
-        *own, loose = rows_by_group(batch.owner, number_of, len(pools) + 1)
-        cells = batch.cells(loose)
-        if len(pools) > 1:
-            gated = select(cells, np.logical_or.reduce([pool.is_gated for pool in pools]))
-            loose, cells = loose.take(gated), cells.take(gated)
-        offered = [loose.take(select(cells, pool.is_gated)) for pool in pools]
-        if not self.has_room or sum(map(len, offered)) - len(loose) > tuning.OFFERS_A_SECOND * batch.seconds:
-            offered = [self._near(batch, pool, rows) for pool, rows in zip(pools, offered, strict=True)]
-        parts = zip(own, offered, strict=True)
-        return [np.sort(np.concatenate(both), kind="stable") if len(both[1]) else both[0] for both in parts]
-
-    def _near(self, batch: Batch, pool: Pool, rows: Indices) -> Indices:
-        """Those of these rows that lie near the bearing of any of the pool's tracks, or may."""
-        tracks = self._tracks
-        if not len(rows) or np.isnan(tracks.bearing[pool.slots]).any():
-            return rows
-        bearing, is_far = batch.bearing.take(rows), np.ones(len(rows), bool)
-        for host in {*tracks.host[pool.slots].tolist()}:
-            turns = (bearing - tracks.bearing.item(host)) / 360
-            is_far &= np.abs(turns - np.rint(turns)) > (tuning.OFFERED_DEG + tracks.bearing_reach.item(host)) / 360
-        return rows.compress(~is_far)
 
     def _enter(self, pool: Pool, outcome: Outcome, batch: Batch) -> list[int]:
         """Write the new owners. Returns the nameless tracks that lost most of their pulses, being only pieces."""

@@ -68,6 +68,7 @@ CHOICE_WORK = 2.0  # to ask the table about a sample
 SEARCH_WORK, CHAIN_WORK, PULSE_WORK = 2.0, 0.5, 0.001  # to search for trains: once, for each label, for each pulse
 USUAL_WORK = 8.0  # of all these, for one look at a track
 USEFUL = 0.01  # of its pulses: a pool that moves more is settled whatever it costs, except under overload
+SUSPECT_EVERY_S = 1.0  # one more track is pooled for its misfits this often, whatever those cost
 OFFERS_A_SECOND = 100_000  # of loose pulses to pools, past which each pool gets only those near its bearing:
 OFFERED_DEG = 25.0  # beyond its tracks' own scatter, as an echo or a weak pulse may be
 
