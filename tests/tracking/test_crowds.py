@@ -1,6 +1,7 @@
 """So many emitters that the looks at them, and their EDWs, must take turns."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -122,3 +123,12 @@ def test_a_new_track_does_not_wait_behind_every_old_one_whose_review_is_overdue(
     first = [edws[0].t for edws in told(windows(None, pdws[~is_early])).values()]
     assert len(first) == 310
     assert max(first) <= 14
+
+
+def test_wide_hoppers_that_overlap_do_not_pass_for_the_analyzer_s_error():
+    band = Levels(tuple(3000.0 + 5 * n for n in range(1000)), pattern="random")
+    hoppers = [radar(f"hopper-{n}", band, 23_000.0 + 20 * n, 200 * (1 + 0.077 * n), amp_db=-60.0) for n in range(20)]
+    pdws = simulate(scene(*hoppers), seed=1, seconds=20)
+    manager = TrackManager()
+    list(manager.feed(replace(pdws, doa=None)))
+    assert max(level[0] for level in manager._gates.c.errors.mean) < 8**2

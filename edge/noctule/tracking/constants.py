@@ -52,6 +52,11 @@ FAR_TIGHTER = 100.0  # ratio of variances at which a new cluster shows that the 
 FINEST_STEP = (5.0, 100.0, 12.0)  # a coarser lattice of values may be that of the emitters, not of the analyzer
 WIDEST_ERROR = (3.0, 40.0, 8.0)  # no analyzer errs by more than this,
 WIDEST_ERROR_SHARE = (0.0005, 0.05, 0.0)  # plus this share of the value
+WIDEST_TAUGHT = (
+    1.0,
+    2.0,
+    2.0,
+)  # times that, that a mode may spread and still teach: weak pulses err most in PD and DOA
 
 # The turn and the bearings
 TURN_NOISE = 7.0  # °/s a root second: a turn of 10°/s can start within one

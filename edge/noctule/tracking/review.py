@@ -155,10 +155,12 @@ class Review:
         if (verdict := self._verdicts.get(key)) is None:
             verdict = kinship(relative, one, two, t * 1e9)
             self._ration.left -= budget.PAIR_LOOK
-            is_sure = verdict is Kinship.APART or (verdict is Kinship.TAIL and relative.echo)
-            if not is_sure and (sliced := self._sliced({slot: one, other: two}, batch)):
-                verdict = kinship(relative, *sliced, t * 1e9)
+            if verdict is not Kinship.APART and (sliced := self._sliced({slot: one, other: two}, batch)):
+                closer = kinship(relative, *sliced, t * 1e9)
                 self._ration.left -= budget.PAIR_LOOK
+                # Slices are evenly spread, so even echoes seem regular in them.
+                if closer is Kinship.SAME or not (verdict is Kinship.TAIL and relative.echo):
+                    verdict = closer
             self._verdicts[key] = verdict
         return verdict
 

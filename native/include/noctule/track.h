@@ -26,7 +26,7 @@ typedef struct {
     float echo_delay_ns, echo_drop_db, echo_rf_share, blind_share;
     float least_pulses, valley_margin, least_valley, least_shoulder, one_train, train_share, channel_share, stray_reach,
         unbroken, band_ratio;
-    float finest_step[4], widest_error[4], widest_error_share[4];
+    float finest_step[4], widest_error[4], widest_error_share[4], widest_taught[4];
     float evidence_s, least_clutter, to_stay, to_return, longest_pause_s;
     float fringe, alike, echo_bearing_deg;
 } nt_tuning;

@@ -83,6 +83,15 @@ static void learn_error(nt_tracker *tracker, int level, i4 taught, v4 square)
     V(e->seen[level]) = pick(taught, seen, V(e->seen[level]));
 }
 
+/* On which axes its spread may be the analyzer's. Patches of a crowd, cut apart by chance, spread as far as their gates
+ * let them, and would widen every gate without end. */
+static i4 is_narrow(const nt_tuning *k, const nt_mode *mode)
+{
+    v4 widest = (V(k->widest_error) + V(k->widest_error_share) * V(mode->centre)) * V(k->widest_taught);
+    return (V(mode->excess) < k->narrow_excess * V(mode->typical)) &
+           (V(mode->typical) + V(mode->excess) < widest * widest);
+}
+
 void learn_modes(nt_tracker *tracker, const nt_pulses *p, const nt_verdicts *v, uint32_t hits)
 {
     const nt_tuning *k = &tracker->tuning;
@@ -130,7 +139,7 @@ void learn_modes(nt_tracker *tracker, const nt_pulses *p, const nt_verdicts *v, 
         V(mode->square_weight) += (v4)(counts & (i4)worth);
         V(mode->square_sum) += (v4)(counts & (i4)(worth * (square - error)));
         if (h % 2 == 0)
-            learn_error(tracker, level, counts & (V(mode->excess) < k->narrow_excess * V(mode->typical)), square);
+            learn_error(tracker, level, counts & is_narrow(k, mode), square);
         V(mode->typical) += (error - V(mode->typical)) / k->shape_memory;
     }
     for (nt_mode *mode = modes; mode < end; mode++)
