@@ -52,11 +52,7 @@ FAR_TIGHTER = 100.0  # ratio of variances at which a new cluster shows that the 
 FINEST_STEP = (5.0, 100.0, 12.0)  # a coarser lattice of values may be that of the emitters, not of the analyzer
 WIDEST_ERROR = (3.0, 40.0, 8.0)  # no analyzer errs by more than this,
 WIDEST_ERROR_SHARE = (0.0005, 0.05, 0.0)  # plus this share of the value
-WIDEST_TAUGHT = (
-    1.0,
-    2.0,
-    2.0,
-)  # times that, that a mode may spread and still teach: weak pulses err most in PD and DOA
+WIDEST_TAUGHT = (1.0, 2.0, 2.0)  # times that: a mode that spreads more teaches nothing. Weak pulses err least in RF
 
 # The turn and the bearings
 TURN_NOISE = 7.0  # °/s a root second: a turn of 10°/s can start within one
@@ -111,10 +107,8 @@ ALIKE = 12.0  # squared standard deviations within which two centres are the sam
 MOST_UNLIKE = 2  # tracks that share only a bearing with one, beyond which that is chance and they are not compared
 MOST_UNPLACED = 4  # likewise those that share only an RF, where there is no DOA
 BAND_RATIO = 1.3  # of the highest RF of one transmitter to its lowest
-INTERLEAVED, INTERLEAVED_UNLIKE = (
-    9.0,
-    20.0,
-)  # nats of keeping one pause, with and without RF or PD and a bearing in common
+INTERLEAVED = 9.0  # nats of keeping one pause, with RF or PD and a bearing in common,
+INTERLEAVED_UNLIKE = 20.0  # and without
 COINCIDENT = 0.3  # share of pulses that come together, for carriers near the threshold; chance gives under 0.13
 BESIDE = 0.6  # share of a track's pulses next to a neighbour's, beyond which it does not merely take a few of them
 UNBROKEN = 0.75  # share of interruptions that cost a train no pulse, beyond which the other runs through it

@@ -8,9 +8,7 @@ REACH = 8  # median gaps of the label: a longer gap may be a pause, and is no mi
 STRAY_MISFITS = 0.15  # of gaps, that noise in a track's gates may spoil without counting against its name
 DOMINANT = 0.4  # of a track's gaps. One value this common must be among the label's commonest,
 PLAUSIBLE = (0.2, 0.02)  # with this much of the mass of the label's commonest, and this much of all its mass
-JITTER_WINDOW = (
-    0.12  # of the median gap, either way, in which a jitter's width and centre are compared with the label's
-)
+JITTER_WINDOW = 0.12  # of the median gap, either way, in which a jitter's width and centre are held against a label's
 JITTER_LEEWAY = 0.12  # of the gaps, by which the two distributions may differ for want of training pulses
 JITTER_GAPS = 100  # that count towards that at most
 TOO_SLOW = 1.6  # times the label's longer intervals: a train with no shorter gap has another PRI, not heavy loss
