@@ -21,11 +21,9 @@ def weigh(cluster: Any) -> Candidate | None:
     rf, pd, bearing = (not wide[axis] and values[axis] >= _DISTINCT for axis, _ in _AXES)
     # A gate that is wide in PD or bearing takes in much else, so it needs the evidence that confirms a track.
     is_regular = max(cluster.pause, cluster.steadiness) >= (k.REGULAR if wide[1] or wide[2] else k.ONE_TRAIN)
-    if is_regular or (
-        not cluster.open and ((cluster.family and not any(wide)) or _is_compact(cluster, rf, pd, bearing))
-    ):
-        return Candidate(cluster, is_regular, rf + pd + bearing >= 2)
-    return None
+    is_channel = cluster.family and not any(wide)
+    is_likely = is_regular or (not cluster.open and (is_channel or _is_compact(cluster, rf, pd, bearing)))
+    return Candidate(cluster, is_regular, rf + pd + bearing >= 2) if is_likely else None
 
 
 def _is_compact(cluster: Any, rf: bool, pd: bool, bearing: bool) -> bool:

@@ -20,7 +20,7 @@ class Kinship(Enum):
     APART = "two transmitters, for good"
 
 
-class Train(NamedTuple):
+class Times(NamedTuple):
     """Sorted TOAs."""
 
     toa: Any  # an `int64_t[]`
@@ -29,14 +29,14 @@ class Train(NamedTuple):
     last: int
 
     @staticmethod
-    def of(toa: Any, count: int) -> "Train":
-        return Train(toa, count, toa[0], toa[count - 1]) if count else Train(toa, 0, 0, 0)
+    def of(toa: Any, count: int) -> "Times":
+        return Times(toa, count, toa[0], toa[count - 1]) if count else Times(toa, 0, 0, 0)
 
 
 class History(NamedTuple):
     """A track's timing."""
 
-    train: Train
+    train: Times
     born_ns: float
     pulses: int
     flashes: list[int]

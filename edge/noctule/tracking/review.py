@@ -11,7 +11,7 @@ from noctule.tracking import budget
 from noctule.tracking import constants as k
 from noctule.tracking.gates import Gates
 from noctule.tracking.grouping import Grouping
-from noctule.tracking.kinship import History, Kinship, Train, beams_agree, kinship
+from noctule.tracking.kinship import History, Kinship, Times, beams_agree, kinship
 from noctule.tracking.parameters import Parameters
 from noctule.tracking.search import Search
 from noctule.tracking.tracks import NO_LABEL, SLOTS, Life, Slots, Tracks
@@ -168,7 +168,7 @@ class Review:
         if (history := self._histories.get(slot)) is None:
             tracks, parameters, train = self._tracks, self._parameters, self._parameters.train(slot)
             history = self._histories[slot] = History(
-                Train.of(pointer(train), len(train)),
+                Times.of(pointer(train), len(train)),
                 tracks.born_at.item(slot) * 1e9,
                 tracks.total.item(slot),
                 parameters.flashes(slot).tolist(),
@@ -191,8 +191,8 @@ class Review:
         if lib.nt_slice(batch.c, pointer(one), len(one), pointer(other), len(other), toa, taken) < k.CONCURRENT:
             return None
         return (
-            History(Train.of(toa, taken[0]), *pair[slow][1:]),
-            History(Train.of(toa + lib.NT_RHYTHM, taken[1]), *pair[fast][1:]),
+            History(Times.of(toa, taken[0]), *pair[slow][1:]),
+            History(Times.of(toa + lib.NT_RHYTHM, taken[1]), *pair[fast][1:]),
         )
 
     def _merge(self, into: int, gone: int) -> None:

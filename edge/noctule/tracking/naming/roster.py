@@ -83,7 +83,8 @@ class Roster:
         if len(every) < 2 or not len(placed) or np.isnan(tracks.bearing[hosts]).any():
             return [every.tolist()]
         reach = tracks.bearing_reach[hosts]
-        meet = np.abs(wrap_turn(tracks.bearing[hosts, None] - tracks.bearing[hosts])) <= reach[:, None] + reach
+        between = np.abs(wrap_turn(tracks.bearing[hosts, None] - tracks.bearing[hosts]))
+        meet = between <= np.maximum(reach[:, None] + reach, tuning.NEAR_DEG)
         group = np.arange(len(placed))
         while ((lowest := np.where(meet, group, len(group)).min(axis=1)) < group).any():
             group = lowest
