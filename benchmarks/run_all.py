@@ -12,7 +12,7 @@ from pathlib import Path
 BENCHMARKS = {  # and the options of each one's long form
     "kernels": "",
     "pipeline": "--long",
-    "worst_scene": "--tries 100",
+    "worst_scene": "--tries 100 --seconds 15 --after 10",
     "commands": "",
     "flights": "--long",
     "deinterleavers": "",
